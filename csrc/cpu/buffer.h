@@ -1,0 +1,32 @@
+// Uninitialised working memory.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+namespace rcf::cpu {
+
+template <class T>
+class Buffer {
+  static constexpr std::size_t kHugePage = 2 << 20;
+  std::unique_ptr<T[]> memory_;
+
+ public:
+  explicit Buffer(std::size_t count = 0) : memory_(new T[count]) {
+#if defined(__linux__)
+    // Walking down a column of a large front touches a page per row; faulting small pages in and
+    // missing the TLB on them costs as much as the arithmetic.
+    void* start = memory_.get();
+    std::size_t bytes = count * sizeof(T);
+    if (std::align(kHugePage, kHugePage, start, bytes)) madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  }
+
+  T* data() const { return memory_.get(); }
+};
+
+}  // namespace rcf::cpu

@@ -1,0 +1,73 @@
+// C = A B or C += A B on one thread, for sizes in whole panels: BLAS for large products, and a
+// register tile for those so small or thin that BLAS's packing would cost more than the product.
+#pragma once
+
+#include "simd.h"
+
+namespace rcf::cpu {
+
+// Fortran's GEMM. Python lends SciPy's before the first large graph.
+template <class T>
+using Gemm = void(const char*, const char*, const int*, const int*, const int*, const T*, const T*,
+                  const int*, const T*, const int*, const T*, T*, const int*);
+template <class T>
+inline Gemm<T>* gemm = nullptr;
+
+template <int Width, int Count, class T>
+RCF_INLINE void product_strip(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape, Store store,
+                              int column) {
+  using V = Vector<T, Width>;
+  const auto at = [&](int piece) { return At<T, V>{column + piece * Width}; };
+  for (int top = 0; top < shape.rows; top += kPanel) {
+    V sum[kPanel][Count] = {};
+    const T *left = a[top], *right = b[0];
+    for (int k = 0; k < shape.depth; ++k, ++left, right += b.stride) {
+      RCF_UNROLL
+      for (int i = 0; i < kPanel; ++i) {
+        const T factor = left[std::ptrdiff_t(i) * a.stride];
+        RCF_UNROLL
+        for (int j = 0; j < Count; ++j) sum[i][j] += factor * at(j)(right);
+      }
+    }
+    RCF_UNROLL
+    for (int i = 0; i < kPanel; ++i) {
+      RCF_UNROLL
+      for (int j = 0; j < Count; ++j) {
+        if (store == Store::kAdd) sum[i][j] += at(j)(c, top + i);
+        at(j).store(c, top + i, sum[i][j]);
+      }
+    }
+  }
+}
+
+// Covers the columns with strips of Count vectors, then with ever narrower ones.
+template <int Width, int Count, class T>
+RCF_INLINE void product_strips(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape, Store store,
+                               int column) {
+  for (; column + Width * Count <= shape.columns; column += Width * Count) {
+    product_strip<Width, Count>(c, a, b, shape, store, column);
+  }
+  if constexpr (Count > 1) product_strips<Width, Count - 1>(c, a, b, shape, store, column);
+  else if constexpr (Width > kPanel) product_strips<Width / 2, 1>(c, a, b, shape, store, column);
+}
+
+template <class T>
+__attribute__((noinline)) void product(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape,
+                                       Store store) {
+  if (gemm<T> && shape.rows > 32 && shape.columns >= 32 && shape.depth >= 32) {
+    const T one = 1, kept = store == Store::kAdd;
+    gemm<T>("N", "N", &shape.columns, &shape.rows, &shape.depth, &one, b.data, &b.stride, a.data,
+            &a.stride, &kept, c.data, &c.stride);
+  } else {
+    product_strips<kRegisterBytes / sizeof(T), 3>(c, a, b, shape, store, 0);
+  }
+}
+
+template <class T>
+void product(Matrix<Dual<T>> c, Matrix<Dual<T>> a, Matrix<Dual<T>> b, Shape shape, Store store) {
+  product(c.values(), a.values(), b.values(), shape, store);
+  product(c.tangents(), a.values(), b.tangents(), shape, store);
+  product(c.tangents(), a.tangents(), b.values(), shape, Store::kAdd);
+}
+
+}  // namespace rcf::cpu

@@ -1,0 +1,113 @@
+// SIMD lanes on the compiler's vector extensions. The module is built once per instruction set.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#if defined(__SSE__)
+#include <xmmintrin.h>
+#endif
+
+#include "../star_mesh/matrix.h"
+
+namespace rcf::cpu {
+
+#if defined(__AVX512F__)
+inline constexpr int kRegisterBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kRegisterBytes = 32;
+#else
+inline constexpr int kRegisterBytes = 16;
+#endif
+
+template <class T, int Count>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Count * sizeof(T))));
+};
+template <class T, int Count>
+using Vector = typename VectorOf<T, Count>::type;
+
+template <class V>
+inline constexpr int kLanes = sizeof(V) / sizeof(V{}[0]);
+
+template <class V, class Combine>
+RCF_INLINE auto fold(V x, Combine combine) {
+  if constexpr (kLanes<V> == 2) {
+    return combine(x[0], x[1]);
+  } else {
+    Vector<std::remove_reference_t<decltype(x[0])>, kLanes<V> / 2> halves[2];
+    std::memcpy(halves, &x, sizeof x);
+    return fold(combine(halves[0], halves[1]), combine);
+  }
+}
+
+template <class V>
+RCF_INLINE auto lane_sum(V x) { return fold(x, [](auto a, auto b) { return a + b; }); }
+template <class V>
+RCF_INLINE auto lane_sum(Dual<V> x) { return Dual{lane_sum(x.value), lane_sum(x.tangent)}; }
+template <class V>
+RCF_INLINE auto lane_max(V x) { return fold(x, [](auto a, auto b) { return larger(a, b); }); }
+
+// Fill weights go subnormal, which slows x86 a hundredfold; they are too small to matter.
+class FlushSubnormals {
+#if defined(__SSE__)
+  static constexpr unsigned kFlushInputsAndResults = 0x8040;
+  const unsigned saved_ = _mm_getcsr();
+
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | kFlushInputsAndResults); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+#endif
+};
+
+}  // namespace rcf::cpu
+
+namespace rcf {
+
+template <class T, class V>
+  requires(!std::is_same_v<T, V>)
+struct Lanes<T, V> {
+  static RCF_INLINE V load(const T* source) {
+    V x;
+    std::memcpy(&x, source, sizeof x);
+    return x;
+  }
+
+  static RCF_INLINE void store(T* target, V x) { std::memcpy(target, &x, sizeof x); }
+
+  static RCF_INLINE V iota() {
+    static constexpr T kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    static_assert(sizeof(V) <= sizeof kIndices);
+    return load(kIndices);
+  }
+
+  // exp(x) = 2^k exp(x - k log 2), with Taylor's series for the small remainder.
+  static RCF_INLINE V exp(V x) {
+    using Limits = std::numeric_limits<T>;
+    using Bits = cpu::Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, cpu::kLanes<V>>;
+    constexpr T kLog2High = 0.693145751953125, kLog2Low = 1.42860682030941723212e-6;
+    constexpr T kLimit = (Limits::max_exponent - 2) * kLog2High, kRounder = T(1.5) / kEpsilon<T>;
+    constexpr int kTerms = sizeof(T) == 4 ? 7 : 13;
+
+    x = smaller(V{} + kLimit, larger(V{} - kLimit, x));
+    const V shifted = x * T(1.44269504088896340736) + kRounder, k = shifted - kRounder;
+    const V rest = x - k * kLog2High - k * kLog2Low;
+    V series = V{} + 1;
+    RCF_UNROLL
+    for (int term = kTerms; term > 0; --term) series = 1 + series * (rest * (T(1) / term));
+    return series * V((Bits(shifted) + (Limits::max_exponent - 1)) << (Limits::digits - 1));
+  }
+
+  static RCF_INLINE void store_transposed(T* target, int stride, const V (&rows)[kPanel]) {
+    const V upper_left = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
+    const V upper_right = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
+    const V lower_left = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
+    const V lower_right = __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7);
+    store(target, __builtin_shufflevector(upper_left, lower_left, 0, 1, 4, 5));
+    store(target + stride, __builtin_shufflevector(upper_left, lower_left, 2, 3, 6, 7));
+    store(target + 2 * stride, __builtin_shufflevector(upper_right, lower_right, 0, 1, 4, 5));
+    store(target + 3 * stride, __builtin_shufflevector(upper_right, lower_right, 2, 3, 6, 7));
+  }
+};
+
+}  // namespace rcf

@@ -1,0 +1,154 @@
+// The team on the CPU: SIMD lanes, and OpenMP threads where one graph has enough work for them.
+#pragma once
+
+#include "product.h"
+
+namespace rcf::cpu {
+
+// Fewer operations than this are done sooner than a sleeping thread wakes.
+inline constexpr double kWorkPerThread = 1e6;
+
+inline int threads_for(double work, int available) {
+  return int(larger(1.0, smaller(double(available), work / kWorkPerThread)));
+}
+
+// Calls body(part) for each part, on a thread each.
+template <class Body>
+void in_parallel(int parts, Body body) {
+  if (parts == 1) return body(0);
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  for (int part = 0; part < parts; ++part) {
+    [[maybe_unused]] const FlushSubnormals flush;
+    body(part);
+  }
+}
+
+// The lanes that work along one row.
+template <class T>
+struct Row {
+  using V = Vector<T, smaller(32, kRegisterBytes) / sizeof(T)>;
+  int n;
+
+  template <class F>
+  RCF_INLINE void each(F f) const {
+    int j = 0;
+    for (; j + kLanes<V> <= n; j += kLanes<V>) f(At<T, V>{j});
+    for (; j < n; ++j) f(At<T>{j});
+  }
+
+  template <class F>
+  RCF_INLINE T sum(F f) const {
+    V lanes{};
+    int j = 0;
+    for (; j + kLanes<V> <= n; j += kLanes<V>) lanes += f(At<T, V>{j});
+    T total = lane_sum(lanes);
+    for (; j < n; ++j) total += f(At<T>{j});
+    return total;
+  }
+
+  // At least 0.
+  template <class F>
+  RCF_INLINE T max(F f, int j = 0) const {
+    V lanes{};
+    for (; j + kLanes<V> <= n; j += kLanes<V>) lanes = larger(f(At<T, V>{j}), lanes);
+    T top = lane_max(lanes);
+    for (; j < n; ++j) top = larger<T>(f(At<T>{j}), top);
+    return top;
+  }
+
+  RCF_INLINE void put(T& target, T value, int = 0) const { target = value; }
+};
+
+// The lanes that work along one panel, a 4 × 4 tile at a time.
+template <class T>
+struct Crew {
+  using V = Vector<T, kPanel>;
+
+  template <class F>
+  RCF_INLINE void each(int lo, int hi, F f) const {
+    for (int j = lo; j < hi; j += kPanel) f(At<T, V>{j});
+  }
+
+  template <class Number, int Count, class F>
+  RCF_INLINE void sums(int lo, int hi, Number (&totals)[Count], F f) const {
+    std::conditional_t<kPlanes<Number> == 1, V, Dual<V>> lanes[Count] = {};
+    each(lo, hi, [&](auto at) { f(at, lanes); });
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = lane_sum(lanes[i]);
+  }
+
+  template <class F>
+  RCF_INLINE void once(F f) const { f(); }
+};
+
+template <class T>
+struct Team {
+  static constexpr bool kBlocksForCache = true;
+  int threads;
+
+  template <class F>
+  void items(int n, F f) const {
+    for (int i = 0; i < n; ++i) f(i);
+  }
+
+  template <class F>
+  void rows(int n, F f) const {
+    bands(n, [&](int lo, int hi) __attribute__((flatten)) {
+      for (int i = lo; i < hi; ++i) f(i, Row<T>{n});
+    });
+  }
+
+  // For bodies that read both (i, j) and (j, i).
+  template <class F>
+  void pairs(int n, F f) const { tiles<false>(n, f); }
+
+  // The same for at least the pairs with i < j.
+  template <class F>
+  void upper_pairs(int n, F f) const { tiles<true>(n, f); }
+
+  // Sets a per-row flag from inside pairs().
+  void flag(T& target) const { target = 1; }
+
+  template <class F>
+  __attribute__((flatten, noinline)) void panel(F f) const { f(Crew<T>{}); }
+
+  template <class Number>
+  void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
+               Store store) const {
+    if (shape.depth == 0 || shape.columns == 0) return;
+    const int parts = threads_for(double(shape.rows) * shape.columns * shape.depth, threads);
+    if (parts == 1) return cpu::product(c, a, b, shape, store);
+    const int width = round_up((shape.columns + parts - 1) / parts, 8);
+    in_parallel(parts, [&](int part) {
+      const int lo = part * width, columns = smaller(width, shape.columns - lo);
+      if (columns <= 0) return;
+      cpu::product(c.from(0, lo), a, b.from(0, lo), {shape.rows, columns, shape.depth}, store);
+    });
+  }
+
+ private:
+  static constexpr int kBand = 32;
+
+  template <class F>
+  void bands(int n, F f) const {
+    const int parts = threads_for(16.0 * n * n, threads);
+    in_parallel(parts, [&](int part) {
+      for (int lo = part * kBand; lo < n; lo += parts * kBand) f(lo, smaller(n, lo + kBand));
+    });
+  }
+
+  template <bool Upper, class F>
+  void tiles(int n, F f) const {
+    bands(n, [&](int lo, int hi) __attribute__((flatten)) {
+      const int width = n <= 128 ? n : 8;
+      for (int left = Upper ? lo : 0; left < n; left += width) {
+        const int right = smaller(n, left + width);
+        for (int i = lo; i < hi; ++i) {
+          for (int j = Upper ? larger(left, i) : left; j < right; ++j) f(i, j);
+        }
+      }
+    });
+  }
+};
+
+}  // namespace rcf::cpu

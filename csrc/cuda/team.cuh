@@ -1,0 +1,187 @@
+// The team on the GPU: one thread block. Every sum has a fixed order, so results are deterministic.
+#pragma once
+
+#include "../star_mesh/matrix.h"
+
+#ifndef RCF_ROW_LANES
+#define RCF_ROW_LANES 8
+#endif
+#ifndef RCF_SLICES
+#define RCF_SLICES 2
+#endif
+
+namespace rcf::cuda {
+
+inline constexpr int kWarp = 32;
+
+// Combines x over each aligned group of Width lanes, and gives all of them the result.
+template <int Width, class T, class Combine>
+RCF_KERNEL T across_lanes(T x, Combine combine) {
+  const unsigned group = ~0u >> (kWarp - Width) << (threadIdx.x % kWarp / Width * Width);
+  RCF_UNROLL
+  for (int step = Width / 2; step > 0; step /= 2) x = combine(x, __shfl_xor_sync(group, x, step));
+  return x;
+}
+
+template <int Width, class T>
+RCF_KERNEL T lane_sum(T x) {
+  return across_lanes<Width>(x, [](T a, T b) { return a + b; });
+}
+template <int Width, class T>
+RCF_KERNEL Dual<T> lane_sum(Dual<T> x) {
+  return {lane_sum<Width>(x.value), lane_sum<Width>(x.tangent)};
+}
+
+// The lanes that work along one row. Each keeps its own columns from pass to pass.
+template <class T>
+struct Row {
+  static constexpr int kLanes = RCF_ROW_LANES;
+  int n, lane;
+
+  template <class F>
+  RCF_KERNEL void each(F f, int from = 0) const {
+    for (int j = from + lane; j < n; j += kLanes) f(At<T>{j});
+  }
+
+  template <class F>
+  RCF_KERNEL T sum(F f) const {
+    T total = 0;
+    each([&](auto at) { total += f(at); });
+    return lane_sum<kLanes>(total);
+  }
+
+  template <class F>
+  RCF_KERNEL T max(F f, int from = 0) const {
+    T top = 0;
+    each([&](auto at) { top = larger<T>(f(at), top); }, from);
+    return across_lanes<kLanes>(top, [](T a, T b) { return larger(a, b); });
+  }
+
+  // Writes as the lane that owns `column`, for a target inside the row itself.
+  RCF_KERNEL void put(T& target, T value, int column = 0) const {
+    if (lane == column % kLanes) target = value;
+  }
+};
+
+// The warp that works along one panel.
+template <class T>
+struct Crew {
+  template <class F>
+  RCF_KERNEL void each(int lo, int hi, F f) const {
+    for (int j = lo + threadIdx.x; j < hi; j += kWarp) f(At<T>{j});
+  }
+
+  template <class Number, int Count, class F>
+  RCF_KERNEL void sums(int lo, int hi, Number (&totals)[Count], F f) const {
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = Number{};
+    each(lo, hi, [&](auto at) { f(at, totals); });
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = lane_sum<kWarp>(totals[i]);
+  }
+
+  template <class F>
+  RCF_KERNEL void once(F f) const {
+    __syncwarp();
+    if (threadIdx.x == 0) f();
+  }
+};
+
+// Four consecutive numbers of a row, read with wide loads.
+template <class T>
+RCF_KERNEL void load_quad(Matrix<T> m, int i, int j, T (&quad)[kPanel]) {
+  struct alignas(16) Quad {
+    T at[kPanel];
+  };
+  const Quad loaded = *reinterpret_cast<const Quad*>(m[i] + j);
+  RCF_UNROLL
+  for (int k = 0; k < kPanel; ++k) quad[k] = loaded.at[k];
+}
+
+template <class T>
+RCF_KERNEL void load_quad(Matrix<Dual<T>> m, int i, int j, Dual<T> (&quad)[kPanel]) {
+  T values[kPanel], tangents[kPanel];
+  load_quad(m.values(), i, j, values);
+  load_quad(m.tangents(), i, j, tangents);
+  RCF_UNROLL
+  for (int k = 0; k < kPanel; ++k) quad[k] = {values[k], tangents[k]};
+}
+
+template <class T>
+struct Team {
+  static constexpr bool kBlocksForCache = false;
+
+  template <class F>
+  RCF_KERNEL void items(int n, F f) const {
+    for (int i = threadIdx.x; i < n; i += blockDim.x) f(i);
+    __syncthreads();
+  }
+
+  template <class F>
+  RCF_KERNEL void rows(int n, F f) const {
+    constexpr int kLanes = Row<T>::kLanes;
+    const Row<T> row{n, int(threadIdx.x % kLanes)};
+    for (int i = threadIdx.x / kLanes; i < n; i += blockDim.x / kLanes) f(i, row);
+    __syncthreads();
+  }
+
+  template <class F>
+  RCF_KERNEL void pairs(int n, F f) const {
+    rows(n, [&](int i, auto row) { row.each([&](auto at) { f(i, at.column); }); });
+  }
+
+  template <class F>
+  RCF_KERNEL void upper_pairs(int n, F f) const {
+    rows(n, [&](int i, auto row) { row.each([&](auto at) { f(i, at.column); }, i); });
+  }
+
+  RCF_KERNEL void flag(T& target) const { atomicAdd(&target, T(1)); }
+
+  template <class F>
+  RCF_KERNEL void panel(F f) const {
+    if (threadIdx.x < kWarp) f(Crew<T>{});
+    __syncthreads();
+  }
+
+  // For one panel of rows. Neighbouring lanes share a column and split its depth between them.
+  template <class Number>
+  RCF_KERNEL void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
+                          Store store) const {
+    if (shape.depth == 0 || shape.columns == 0) return;
+    constexpr int kSlices = RCF_SLICES;
+    const int slice = threadIdx.x % kSlices;
+    for (int j = threadIdx.x / kSlices; j < shape.columns; j += blockDim.x / kSlices) {
+      Number sum[kPanel] = {};
+      for (int k = slice * kPanel; k < shape.depth; k += kSlices * kPanel) {
+        Number left[kPanel], right[kPanel];
+        RCF_UNROLL
+        for (int l = 0; l < kPanel; ++l) right[l] = b.get(k + l, j);
+        RCF_UNROLL
+        for (int i = 0; i < kPanel; ++i) {
+          load_quad(a, i, k, left);
+          RCF_UNROLL
+          for (int l = 0; l < kPanel; ++l) sum[i] += left[l] * right[l];
+        }
+      }
+      RCF_UNROLL
+      for (int i = 0; i < kPanel; ++i) {
+        const Number total = lane_sum<kSlices>(sum[i]);
+        if (i % kSlices == slice) c.set(i, j, store == Store::kAdd ? c.get(i, j) + total : total);
+      }
+    }
+    __syncthreads();
+  }
+};
+
+// The body of every kernel: this block's graphs, one after another, in `memory`.
+template <class T, class Job>
+RCF_KERNEL void run_block(const Job& job, std::size_t graphs, T* memory) {
+  Team<T> team;
+  Arena<T> arena{memory};
+  const auto room = job.template take<Team<T>>(arena);
+  for (std::size_t graph = blockIdx.x; graph < graphs; graph += gridDim.x) {
+    job.run(team, graph, room);
+  }
+}
+
+}  // namespace rcf::cuda

@@ -1,0 +1,32 @@
+"""Differentiable effective resistance, curvature and curvature flow on graphs."""
+
+from rcf_torch.knn import dgsl_rcf, knn_graph
+from rcf_torch.nn import (
+    CurvatureLoss,
+    GeometricFlowLayer,
+    ResistanceFlow,
+    flow_layers,
+    insert_flow_layer,
+)
+from rcf_torch.resistance import (
+    Curvature,
+    curvature_loss,
+    effective_resistance,
+    resistance_curvature,
+    resistance_flow,
+)
+
+__all__ = [
+    "Curvature",
+    "CurvatureLoss",
+    "GeometricFlowLayer",
+    "ResistanceFlow",
+    "curvature_loss",
+    "dgsl_rcf",
+    "effective_resistance",
+    "flow_layers",
+    "insert_flow_layer",
+    "knn_graph",
+    "resistance_curvature",
+    "resistance_flow",
+]

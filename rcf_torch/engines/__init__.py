@@ -1,0 +1,1 @@
+"""The kernels, their PyTorch twins and the operators that wrap them. None of it is public."""

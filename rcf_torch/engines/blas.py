@@ -1,0 +1,47 @@
+"""SciPy's BLAS for the CPU kernels, held to one thread because they bring their own."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+_LARGEST_FRONT_WITHOUT = 512  # top_block in csrc/star_mesh/sweeps.h
+
+_lock = threading.Lock()
+_users = 0
+_limit: Any = None
+
+
+@functools.cache
+def _connect(kernels: Any) -> Any:
+    # SciPy takes longer to import than most calls take, so it waits for the first large graph.
+    from scipy.linalg.cython_blas import __pyx_capi__ as routines
+    from threadpoolctl import ThreadpoolController
+
+    kernels.use_blas(routines["sgemm"], routines["dgemm"])
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def _single_threaded(kernels: Any) -> Iterator[None]:
+    # The limit is process-wide: the first caller sets it, and the last to leave lifts it.
+    global _users, _limit
+    with _lock:
+        if _users == 0:
+            _limit = _connect(kernels).limit(limits=1)
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _limit.restore_original_limits()
+
+
+def lent_to(kernels: Any, front_size: int) -> contextlib.AbstractContextManager[None]:
+    """The context in which `kernels` may work on fronts of up to `front_size` nodes."""
+    if front_size <= _LARGEST_FRONT_WITHOUT:
+        return contextlib.nullcontext()
+    return _single_threaded(kernels)

@@ -1,0 +1,73 @@
+"""The edges of a k-nearest-neighbour graph, as one operator that compilers need not look into."""
+
+import typing
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import precision, search
+from rcf_torch.engines.operator import define
+
+
+def _find(
+    x: Tensor, k: int, batch: Tensor | None, method: str
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Returns, for U undirected edges and n points:
+
+    - their ends (2, U), and for each end 1 if it chose the other (2, U);
+    - both directions in sorted order (2, 2U), and the undirected edge of each (2U,);
+    - the variance of each point's group (n,).
+    """
+    n, k = len(x), min(k, len(x) - 1)
+    if k < 1:
+        return _empty(x, 0, 0, x.new_zeros(n))
+    order = own = torch.arange(n, device=x.device)
+    group = torch.zeros_like(own)
+    if batch is not None:
+        ids, order = batch.to(x.device).sort(stable=True)
+        x, group = x[order], ids.unique_consecutive(return_inverse=True)[1]
+    with precision.without_autocast(x):
+        centred = x - _group_mean(x, group)
+        variance = _group_mean(centred.square().sum(1, keepdim=True), group)[:, 0]
+        found = search.nearest(x, centred, k, group, typing.cast(search.Method, method))
+    variance = variance.new_empty(n).index_put_((order,), variance)
+    chooser, chosen = order[:, None].expand(n, k), order[found]
+    real = chooser != chosen
+    return *_undirected(chooser[real], chosen[real], n, x.dtype), variance
+
+
+def _group_mean(values: Tensor, group: Tensor) -> Tensor:
+    if group[-1] == 0:
+        return values.mean(0, keepdim=True).expand_as(values)
+    return torch.segment_reduce(values, "mean", lengths=torch.bincount(group))[group]
+
+
+def _undirected(
+    chooser: Tensor, chosen: Tensor, n: int, dtype: torch.dtype
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)
+    keys, edge = keys.unique(return_inverse=True)
+    ends = torch.stack([keys // n, keys % n])
+    votes = torch.zeros_like(ends, dtype=dtype)
+    votes[(chooser > chosen).long(), edge] = 1
+    both = torch.cat([ends.flip(0), ends], 1)
+    order = both[0].sort(stable=True).indices
+    return ends, votes, both[:, order], order % max(1, len(keys))
+
+
+def _empty(
+    x: Tensor, edges: int, entries: int, variance: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    ends, both, edge_of = (
+        x.new_empty(shape, dtype=torch.int64) for shape in ((2, edges), (2, entries), (entries,))
+    )
+    return ends, x.new_empty(2, edges), both, edge_of, variance
+
+
+def _fake(x: Tensor, *_: object) -> tuple[Tensor, ...]:
+    context = torch.library.get_ctx()
+    edges, entries = context.new_dynamic_size(), context.new_dynamic_size()
+    return _empty(x, edges, entries, x.new_empty(x.shape[0]))  # type: ignore[arg-type]
+
+
+find = define("knn_edges", _find, _fake)

@@ -1,0 +1,112 @@
+"""Turning a forward kernel, a backward kernel and their twin into one differentiable operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import native
+
+
+def define(name: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Register `kernel` as torch.ops.rcf_torch.<name>; `fake` gives its outputs' shapes."""
+    qualified = f"rcf_torch::{name}"
+    torch.library.define(qualified, torch.library.infer_schema(kernel, mutates_args=()))
+    torch.library.impl(qualified, "default", kernel)
+    torch.library.register_fake(qualified, fake)
+    return getattr(torch.ops.rcf_torch, name).default
+
+
+def operator(
+    name: str,
+    *,
+    forward: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Callable[..., Tensor],
+    twin: Callable[..., Any],
+    results: int = 1,
+    saved_from: int = 1,
+) -> Callable[..., Any]:
+    """Make `forward(x, *options)` differentiable in `x`.
+
+    The first `results` outputs carry gradients, which `backward(x, *outputs[saved_from:],
+    *gradients, *options)` turns into that of `x`. Unused results have None for a gradient.
+    `twin(x, *options)` gives the same results in plain PyTorch, for higher derivatives.
+    """
+    forward_op = define(name, forward, fake)
+    backward_op = define(f"{name}_backward", backward, lambda x, *_: empty_like(x))
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        outputs = _as_tuple(output)
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*outputs[results:])
+        ctx.save_for_backward(inputs[0], *outputs[saved_from:])
+        ctx.options = inputs[1:]
+
+    def differentiate(kernel: Any, ctx: Any, gradients: Any) -> tuple[Tensor | None, ...]:
+        x, *saved = ctx.saved_tensors
+        gradients, unused = gradients[:results], (None,) * len(ctx.options)
+        used = [i for i, gradient in enumerate(gradients) if gradient is not None]
+        if not used:
+            return None, *unused
+        is_batched = torch._C._functorch.is_legacy_batchedtensor(gradients[used[0]])
+        if not (torch.is_grad_enabled() or native.in_transform() or is_batched):
+            return kernel(x, *saved, *gradients, *ctx.options), *unused
+        with torch.enable_grad():
+            outputs = _as_tuple(twin(x, *ctx.options))
+        (gradient,) = torch.autograd.grad(
+            [outputs[i] for i in used],
+            x,
+            [gradients[i] for i in used],
+            create_graph=torch.is_grad_enabled(),
+            materialize_grads=True,
+        )
+        return gradient, *unused
+
+    torch.library.register_autograd(
+        forward_op, lambda ctx, *grads: differentiate(backward_op, ctx, grads), setup_context=save
+    )
+
+    # The dispatcher costs more than a small graph's arithmetic, so eager calls go around it.
+    # Tracers need the registered operator: an autograd.Function loses its gradient under export.
+    class Eager(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = forward(*inputs)
+            save(ctx, inputs, output)
+            return output
+
+        @staticmethod
+        def backward(ctx: Any, *gradients: Any) -> Any:
+            return differentiate(backward_op if _is_traced() else backward, ctx, gradients)
+
+    def call(x: Tensor, *options: Any) -> Any:
+        if native.in_transform():
+            return twin(x, *options)
+        if _is_traced() or type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta:
+            return forward_op(x, *options)
+        return Eager.apply(x, *options)
+
+    return call
+
+
+def empty_like(x: Tensor) -> Tensor:
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
+
+
+def needs_tape(x: Tensor) -> bool:
+    """Whether a backward pass may follow. A traced program can be run with gradients later."""
+    return _is_traced() or (x.requires_grad and torch.is_grad_enabled())
+
+
+def _is_traced() -> bool:
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
+
+
+def _as_tuple(output: Any) -> tuple[Tensor, ...]:
+    return (output,) if isinstance(output, Tensor) else tuple(output)

@@ -1,0 +1,124 @@
+"""Nearest-neighbour search in bounded memory."""
+
+import itertools
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import precision
+
+Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
+
+_BLOCK_ENTRIES = {"cpu": 1 << 22, "cuda": 1 << 27}
+_ROWS_OF_SMALL_GROUPS = 256
+
+
+def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -> Tensor:
+    """For each row, its k nearest others in its own group: (n, k), filled up with the row itself.
+
+    `group` is sorted and counts from 0; `centred` is `x` less the mean of its group.
+    """
+    n, dimensions = x.shape
+    if method == "auto":
+        few_dimensions = dimensions <= (3 if x.is_cuda else 8)
+        method = "tree" if few_dimensions and n >= (200_000 if x.is_cuda else 500) else "brute"
+    if method == "brute":
+        found = _brute(x, centred, k, group)
+    elif method == "tree":
+        found = _without_self(_tree(x, k + 1, group))
+    else:
+        parts = centred.split(torch.bincount(group).tolist())
+        starts = itertools.accumulate(map(len, parts), initial=0)
+        approximate = method == "faiss-approximate"
+        hits = [_faiss(part, k + 1, approximate) + a for part, a in zip(parts, starts, strict=False)]
+        found = _without_self(torch.cat(hits))
+    own = torch.arange(n, device=x.device)[:, None]
+    return found if group[-1] == 0 else torch.where(group[found] == group[:, None], found, own)
+
+
+def _without_self(found: Tensor) -> Tensor:
+    """Drop each row's own id, or its last hit where duplicates crowded it out."""
+    own = torch.arange(len(found), device=found.device)[:, None]
+    return torch.where(found[:, :-1] == own, found[:, -1:], found[:, :-1])
+
+
+def _brute(original: Tensor, centred: Tensor, k: int, group: Tensor) -> Tensor:
+    x = precision.for_exact_products(centred)
+    n, ends = len(x), torch.bincount(group).cumsum(0).tolist()
+    starts, group_of = [0, *ends], group.tolist() if len(ends) > 1 else [0] * len(x)
+    found = torch.empty(n, k, dtype=torch.int64, device=x.device)
+    budget = _BLOCK_ENTRIES.get(x.device.type, _BLOCK_ENTRIES["cpu"])
+    norm = x.square().sum(-1)
+    unsure = torch.zeros(n, dtype=torch.bool, device=x.device)
+
+    def search(rows: Tensor, lo: int, hi: int, others: Tensor, norms: Tensor) -> Tensor:
+        """Fill in `rows` from the candidates lo..hi-1. Returns which rounding may have misled."""
+        score = torch.addmm(norms, others[rows - lo], others.mT, alpha=-2)
+        if group_of[lo] != group_of[hi - 1]:
+            score.masked_fill_(group[rows, None] != group[lo:hi], torch.inf)
+        score.scatter_(1, rows[:, None] - lo, torch.inf)
+        best, index = score.topk(min(k + 1, hi - lo), largest=False)
+        found[rows] = rows[:, None]
+        found[rows, : min(k, hi - lo)] = index[:, :k] + lo
+        if hi - lo <= k:
+            return torch.zeros_like(rows, dtype=torch.bool)
+        rounding = 16 * torch.finfo(others.dtype).eps * (norm[rows] + norms[index[:, k]])
+        return best[:, k] - best[:, k - 1] < rounding
+
+    first = 0
+    while first < n:
+        lo, hi = starts[group_of[first]], ends[group_of[first]]
+        last = min(hi, first + max(32, budget // (hi - lo)))
+        if last == hi and hi - lo < _ROWS_OF_SMALL_GROUPS:  # Small groups share a block.
+            beyond = group_of[min(n - 1, first + _ROWS_OF_SMALL_GROUPS)]
+            last = hi = n if n - first <= _ROWS_OF_SMALL_GROUPS else starts[beyond]
+        rows = torch.arange(first, last, device=x.device)
+        unsure[first:last] = search(rows, lo, hi, x[lo:hi], norm[lo:hi])
+        first = last
+
+    if x.dtype != torch.float64 and x.device.type != "mps":
+        doubtful = unsure.nonzero()[:, 0]
+        ids, counts = group[doubtful].unique_consecutive(return_counts=True)
+        for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=False):
+            lo, hi = starts[index], ends[index]
+            wide = original[lo:hi].double()
+            wide -= wide.mean(0)
+            wide_norm = wide.square().sum(-1)
+            for part in rows.split(max(32, budget // (hi - lo))):
+                search(part, lo, hi, wide, wide_norm)
+    return found
+
+
+def _tree(x: Tensor, count: int, group: Tensor) -> Tensor:
+    from scipy.spatial import KDTree
+
+    points = x.cpu().double()
+    if group[-1] > 0:  # One more axis sets the groups farther apart than any is wide.
+        gap = 4 * float(points.norm(dim=1).max()) + 1
+        points = torch.cat([points, gap * group.cpu().double()[:, None]], 1)
+    tree = KDTree(points.numpy(), balanced_tree=False)
+    # Asking in the tree's own order keeps each query in the cache of the one before.
+    _, hits = tree.query(tree.data[tree.indices], count, workers=torch.get_num_threads())
+    found = torch.empty(len(x), count, dtype=torch.int64)
+    found[torch.from_numpy(tree.indices)] = torch.from_numpy(hits)
+    return found.to(x.device)
+
+
+def _faiss(x: Tensor, count: int, approximate: bool) -> Tensor:
+    try:
+        import faiss
+    except ImportError as error:
+        raise ImportError("this search needs faiss: pip install '.[faiss-cpu]'") from error
+
+    points = x.float().cpu().contiguous().numpy()
+    if approximate:
+        index = faiss.IndexHNSWFlat(x.shape[1], 32)
+        index.hnsw.efSearch = max(64, 2 * count)
+    else:
+        index = faiss.IndexFlatL2(x.shape[1])
+        if x.is_cuda and faiss.get_num_gpus():
+            index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), x.get_device(), index)
+    index.add(points)
+    found = torch.from_numpy(index.search(points, count)[1]).to(x.device)
+    return torch.where(found < 0, torch.arange(len(x), device=x.device)[:, None], found)

@@ -1,0 +1,44 @@
+"""What the public functions need from a graph, in whichever form it came."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import dense_flow, geometry
+from rcf_torch.engines.geometry import FlowOptions
+from rcf_torch.engines.layout import DenseLayout, Layout
+
+
+class Graph(ABC):
+    """A checked graph. Its methods return results in the caller's form, order, type and device."""
+
+    layout: Layout
+    dtype: torch.dtype
+    device: torch.device
+
+    @abstractmethod
+    def weight(self) -> Tensor:
+        """One weight per undirected edge, without self-loops, as `layout` stores them."""
+
+    def flowed(self, options: FlowOptions) -> Tensor:
+        """The same after a flow."""
+        if isinstance(self.layout, DenseLayout):
+            return dense_flow.flow(self.weight(), options, self.layout.is_native)
+        return geometry.flow(self.layout, self.weight(), options)
+
+    @abstractmethod
+    def resistance(self) -> Tensor:
+        """Of the pairs that the graph was read with; without any, of its own entries."""
+
+    @abstractmethod
+    def flow(self, options: FlowOptions) -> Tensor: ...
+
+    @abstractmethod
+    def per_edge(self, values: Tensor) -> Tensor: ...
+
+    def returned(self, values: Tensor) -> Tensor:
+        """Values per node or per graph, which need only their type and device back."""
+        if values.dtype is self.dtype and values.device == self.device:
+            return values
+        return values.to(self.device, self.dtype)

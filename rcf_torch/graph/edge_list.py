@@ -1,0 +1,73 @@
+"""Graphs given as lists of edges."""
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import native, precision
+from rcf_torch.engines.geometry import FlowOptions
+from rcf_torch.graph import checks
+from rcf_torch.graph.base import Graph
+from rcf_torch.graph.storage import Storage
+
+
+class EdgeListGraph(Graph):
+    """Entries may list an edge once, in both directions, or repeatedly as parallel conductors."""
+
+    _symmetric_fix = "torch_geometric.utils.to_undirected(edge_index, edge_weight, reduce='mean')"
+
+    def __init__(self, edge_index: Tensor, edge_weight: Tensor, storage: Storage) -> None:
+        self.storage, self.layout = storage, storage.layout
+        self.dtype, self.device = edge_weight.dtype, edge_weight.device
+        readable = native.can_read(edge_weight)
+        self.entries = precision.at_least_float32(edge_weight).to(storage.device)
+        if readable:
+            checks.weights("edge_weight", self.entries)
+            self.entries = precision.wide_enough(self.entries, *checks.positive_range(self.entries))
+
+        self.edge_index = edge_index.to(storage.device)
+        source, target = self.edge_index
+        self.place, self.is_loop = storage.entry_places, source == target
+        self.way = self.place + storage.size * (source > target)
+        conductors = self.entries.masked_fill(self.is_loop, 0)
+        self.by_way = conductors.new_zeros(2 * storage.size).scatter_add(0, self.way, conductors)
+        if readable:
+            self._check_directions()
+
+    def _check_directions(self) -> None:
+        there, back = self.by_way.detach().view(2, -1)
+        faulty = checks.disagree(there, back, precision.rounding_tolerance(self.dtype))
+        faulty &= self._both_needed(there, back)
+        if faulty.any():
+            (entry,) = checks.first_where(faulty[self.place])
+            pair, place = sorted(self.edge_index[:, entry].tolist()), self.place[entry]
+            checks.refuse_direction(pair, there[place], back[place], self._symmetric_fix)
+
+    def _both_needed(self, there: Tensor, back: Tensor) -> Tensor:
+        return torch.minimum(there, back) > 0
+
+    def weight(self) -> Tensor:
+        there, back = self.by_way.view(2, self.storage.size)
+        # An edge of weight 0 that is listed both ways still shares its gradient.
+        listed = torch.zeros_like(self.by_way).scatter(0, self.way, 1).view(2, self.storage.size)
+        present = there.detach().sign() + back.detach().sign()
+        ways = torch.where(present > 0, present, listed.sum(0).clamp(min=1))
+        return self.storage.arrange(there / ways + back / ways)
+
+    def resistance(self) -> Tensor:
+        resistance, _ = self.layout.resistance(self.weight())
+        if self.storage.pair_places is None:
+            return self.per_edge(resistance)
+        return self.returned(resistance.flatten().gather(0, self.storage.pair_places))
+
+    def flow(self, options: FlowOptions) -> Tensor:
+        flowed = self.flowed(options).flatten().gather(0, self.place)
+        parallel = self.by_way.gather(0, self.way)
+        absent = parallel == 0
+        share = (self.entries / parallel.masked_fill(absent, 1)).masked_fill(absent, 0)
+        return self._as_entries(torch.where(self.is_loop, self.entries, flowed * share))
+
+    def per_edge(self, values: Tensor) -> Tensor:
+        return self._as_entries(values.flatten().gather(0, self.place))
+
+    def _as_entries(self, values: Tensor) -> Tensor:
+        return self.returned(values)

@@ -1,0 +1,124 @@
+"""Graphs built from points: k nearest neighbours, and DGSL-RCF."""
+
+import typing
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import affinity, geometry, knn_edges, native, precision
+from rcf_torch.engines.distances import squared_distances
+from rcf_torch.engines.native import Backend
+from rcf_torch.engines.search import Method
+from rcf_torch.graph import checks, read
+from rcf_torch.resistance import Rule, flow_options
+
+Metric = Literal["euclidean", "cosine"]
+_METHODS = typing.get_args(Method)
+
+
+def knn_graph(
+    x: Tensor,
+    k: int,
+    *,
+    batch: Tensor | None = None,
+    metric: Metric = "euclidean",
+    bandwidth: float | Literal["local"] = "local",
+    method: Method = "auto",
+) -> tuple[Tensor, Tensor]:
+    """The k-nearest-neighbour graph of some points, with Gaussian weights.
+
+    ``w_ij = exp(-‖x_i - x_j‖² / t_ij)``, at least ``exp(-30)``, wherever either end chose the other.
+
+    Args:
+        x: ``(n, d)`` points.
+        k: Neighbours per point; fewer where there are no more. Ties are broken arbitrarily.
+        batch: ``(n,)`` integers; only points with the same one become neighbours.
+        metric: ``"cosine"`` first scales each point to length 1.
+        bandwidth: ``"local"`` is ``t_ij = σ_i σ_j``, with ``σ_i`` the root mean square distance
+            from i to its neighbours. A number is one ``t`` for all.
+        method: ``"auto"`` picks ``"tree"`` in few dimensions and else ``"brute"``; both are exact.
+            ``"faiss"`` is exact up to float32 rounding, and ``"faiss-approximate"`` is not.
+
+    Returns:
+        ``edge_index`` ``(2, E)``, sorted and with both directions, and ``edge_weight`` ``(E,)``.
+
+    The weights are differentiable in ``x``; the choice of neighbours is not. Memory grows as
+    ``n (k + d)``. Non-finite points raise ``ValueError``. ``E`` depends on the values, so this
+    compiles but cannot be mapped with vmap.
+
+    >>> knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), k=1)[0]
+    tensor([[0, 1, 1, 2],
+            [1, 0, 2, 1]])
+    """
+    edge_index, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
+    return edge_index, weight.to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
+
+
+def dgsl_rcf(
+    x: Tensor,
+    k: int = 10,
+    *,
+    n_iter: int = 1,
+    eta: float = 0.2,
+    rule: Rule = "stable",
+    batch: Tensor | None = None,
+    metric: Metric = "euclidean",
+    bandwidth: float | Literal["local"] = "local",
+    method: Method = "auto",
+    backend: Backend = "auto",
+) -> tuple[Tensor, Tensor]:
+    """Algorithm 1 of the RCF paper: a kNN graph refined by resistance curvature flow.
+
+    `knn_graph`, then `resistance_flow`, then each component is divided by its largest weight. The
+    arguments, results, gradients and failures are those of the two functions.
+
+    >>> edge_index, edge_weight = dgsl_rcf(torch.randn(100, 8), k=10)
+    >>> edge_weight.max()
+    tensor(1.)
+    """
+    options = flow_options(n_iter, eta, rule)
+    edge_index, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
+    graph = read(edge_index, weight, x.shape[0], backend)
+    weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
+    return edge_index, weight.to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
+
+
+def _knn_graph(
+    x: Tensor, k: int, batch: Tensor | None, metric: Metric, bandwidth: float | str, method: Method
+) -> tuple[Tensor, Tensor]:
+    _check(x, k, batch, metric, bandwidth, method)
+    x = precision.at_least_float32(x)
+    if metric == "cosine":
+        x = torch.nn.functional.normalize(x, dim=1, eps=torch.finfo(x.dtype).tiny ** 0.5)
+    ends, votes, edge_index, edge_of, variance = knn_edges.find(x.detach(), int(k), batch, method)
+    distance = squared_distances(x, ends)
+    if isinstance(bandwidth, str):
+        zeros, chooser = x.new_zeros(x.shape[0]), ends.flatten()
+        total = zeros.scatter_add(0, chooser, (votes * distance).flatten())
+        count = zeros.scatter_add(0, chooser, votes.flatten()).clamp(min=1)
+        sharp = affinity.sharpness(total / count, variance)
+        exponent = distance * sharp.gather(0, ends[0]) * sharp.gather(0, ends[1])
+    else:
+        exponent = distance / bandwidth
+    return edge_index, affinity.gaussian(exponent).gather(0, edge_of)
+
+
+def _check(
+    x: Tensor, k: int, batch: Tensor | None, metric: Metric, bandwidth: float | str, method: Method
+) -> None:
+    checks.points("x", x)
+    checks.count("k", k, least=1)
+    if metric not in ("euclidean", "cosine"):
+        raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}")
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {_METHODS}, not {method!r}")
+    if bandwidth != "local" and (isinstance(bandwidth, str) or not bandwidth > 0):
+        raise ValueError(f"bandwidth must be 'local' or a positive number, not {bandwidth!r}")
+    if batch is not None and (batch.shape != x.shape[:1] or not checks.is_integer(batch)):
+        raise ValueError(
+            f"batch must be {x.shape[0]} integers, not {batch.dtype} of shape {tuple(batch.shape)}"
+        )
+    if native.can_read(x) and not x.detach().sum().isfinite() and not x.isfinite().all():
+        place = checks.first_where(~x.isfinite())
+        raise ValueError(f"x{place} is {float(x.detach()[tuple(place)])}, but must be finite")
