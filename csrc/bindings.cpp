@@ -50,10 +50,10 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::LayerForward, A, A, A, A, int, int, int, int, double, double>(module, "layer");
   bind_job<rcf::LayerBackward, A, A, A, A, A, A, int, int, int, double, double>(
       module, "layer_backward");
-  bind_job<rcf::Eliminate, A, std::ptrdiff_t, int, int>(module, "eliminate");
-  bind_job<rcf::EliminateDual, A, std::ptrdiff_t, int, int>(module, "eliminate_dual");
-  bind_job<rcf::Recover, A, std::ptrdiff_t, int, int>(module, "recover");
-  bind_job<rcf::RecoverDual, A, std::ptrdiff_t, int, int>(module, "recover_dual");
+  bind_job<rcf::Eliminate, A, A, std::ptrdiff_t, int, int>(module, "eliminate");
+  bind_job<rcf::EliminateDual, A, A, std::ptrdiff_t, int, int>(module, "eliminate_dual");
+  bind_job<rcf::Recover, A, A, std::ptrdiff_t, int, int>(module, "recover");
+  bind_job<rcf::RecoverDual, A, A, std::ptrdiff_t, int, int>(module, "recover_dual");
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ def _knn_graph(
         total = zeros.scatter_add(0, chooser, (votes * distance).flatten())
         count = zeros.scatter_add(0, chooser, votes.flatten()).clamp(min=1)
         sharp = affinity.sharpness(total / count, variance)
-        exponent = distance * sharp.gather(0, ends[0]) * sharp.gather(0, ends[1])
+        # Distance 0 is weight 1 whatever σ is, and must not meet 1/σ² in the backward pass.
+        exponent = distance.masked_fill(distance == 0, 0) * sharp.gather(0, ends[0]) * sharp.gather(0, ends[1])
     else:
         exponent = distance / bandwidth
     return edge_index, affinity.gaussian(exponent).gather(0, edge_of)

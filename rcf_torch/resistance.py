@@ -109,7 +109,7 @@ def resistance_flow(
     >>> import torch
     >>> triangle_with_tail = torch.tensor([[0, 1, 2, 2], [1, 2, 0, 3]])
     >>> resistance_flow(triangle_with_tail)
-    tensor([1.0660, 0.9644, 0.9644, 1.0086])
+    tensor([1.0749, 0.9726, 0.9726, 0.9835])
     """
     options = flow_options(n_iter, eta, rule, center)
     return read(graph, edge_weight, num_nodes, backend).flow(options)

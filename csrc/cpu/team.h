@@ -36,15 +36,18 @@ struct Row {
     for (; j < n; ++j) f(At<T>{j});
   }
 
-  template <class F>
-  RCF_INLINE T sum(F f) const {
-    V lanes{};
+  template <int Count, class F>
+  RCF_INLINE void sums(T (&totals)[Count], F f) const {
+    V lanes[Count] = {};
     int j = 0;
-    for (; j + kLanes<V> <= n; j += kLanes<V>) lanes += f(At<T, V>{j});
-    T total = lane_sum(lanes);
-    for (; j < n; ++j) total += f(At<T>{j});
-    return total;
+    for (; j + kLanes<V> <= n; j += kLanes<V>) f(At<T, V>{j}, lanes);
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = lane_sum(lanes[i]);
+    for (; j < n; ++j) f(At<T>{j}, totals);
   }
+
+  template <class F>
+  RCF_INLINE T sum(F f) const { return single_sum<T>(*this, f); }
 
   // At least 0.
   template <class F>

@@ -6,6 +6,12 @@
 #ifndef RCF_ROW_LANES
 #define RCF_ROW_LANES 8
 #endif
+#ifndef RCF_THREADS
+#define RCF_THREADS 512
+#endif
+#ifndef RCF_PER
+#define RCF_PER 2
+#endif
 #ifndef RCF_SLICES
 #define RCF_SLICES 2
 #endif
@@ -14,47 +20,63 @@ namespace rcf::cuda {
 
 inline constexpr int kWarp = 32;
 
-// Combines x over each aligned group of Width lanes, and gives all of them the result.
+inline constexpr unsigned kAllLanes = ~0u;
+
+// Combines x over each aligned group of Width lanes, and gives all of them the result. `lanes` are
+// those that are sure to take part; shuffles overlap only where that is the whole warp.
 template <int Width, class T, class Combine>
-RCF_KERNEL T across_lanes(T x, Combine combine) {
-  const unsigned group = ~0u >> (kWarp - Width) << (threadIdx.x % kWarp / Width * Width);
+RCF_KERNEL T across_lanes(unsigned lanes, T x, Combine combine) {
   RCF_UNROLL
-  for (int step = Width / 2; step > 0; step /= 2) x = combine(x, __shfl_xor_sync(group, x, step));
+  for (int step = Width / 2; step > 0; step /= 2) x = combine(x, __shfl_xor_sync(lanes, x, step));
   return x;
 }
 
 template <int Width, class T>
-RCF_KERNEL T lane_sum(T x) {
-  return across_lanes<Width>(x, [](T a, T b) { return a + b; });
+RCF_KERNEL T lane_sum(unsigned lanes, T x) {
+  return across_lanes<Width>(lanes, x, [](T a, T b) { return a + b; });
 }
 template <int Width, class T>
-RCF_KERNEL Dual<T> lane_sum(Dual<T> x) {
-  return {lane_sum<Width>(x.value), lane_sum<Width>(x.tangent)};
+RCF_KERNEL Dual<T> lane_sum(unsigned lanes, Dual<T> x) {
+  return {lane_sum<Width>(lanes, x.value), lane_sum<Width>(lanes, x.tangent)};
 }
 
 // The lanes that work along one row. Each keeps its own columns from pass to pass.
 template <class T>
 struct Row {
-  static constexpr int kLanes = RCF_ROW_LANES;
+  static constexpr int kLanes = RCF_ROW_LANES, kTogether = 5;
   int n, lane;
+  unsigned group;
 
   template <class F>
   RCF_KERNEL void each(F f, int from = 0) const {
-    for (int j = from + lane; j < n; j += kLanes) f(At<T>{j});
+    int j = from + lane;
+    // Without a branch between them, the loads of several columns are in flight together.
+    RCF_ROLLED
+    for (; j + (kTogether - 1) * kLanes < n; j += kTogether * kLanes) {
+      RCF_UNROLL
+      for (int piece = 0; piece < kTogether; ++piece) f(At<T>{j + piece * kLanes});
+    }
+    RCF_ROLLED
+    for (; j < n; j += kLanes) f(At<T>{j});
+  }
+
+  template <int Count, class F>
+  RCF_KERNEL void sums(T (&totals)[Count], F f) const {
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = 0;
+    each([&](auto at) { f(at, totals); });
+    RCF_UNROLL
+    for (int i = 0; i < Count; ++i) totals[i] = lane_sum<kLanes>(group, totals[i]);
   }
 
   template <class F>
-  RCF_KERNEL T sum(F f) const {
-    T total = 0;
-    each([&](auto at) { total += f(at); });
-    return lane_sum<kLanes>(total);
-  }
+  RCF_KERNEL T sum(F f) const { return single_sum<T>(*this, f); }
 
   template <class F>
   RCF_KERNEL T max(F f, int from = 0) const {
     T top = 0;
     each([&](auto at) { top = larger<T>(f(at), top); }, from);
-    return across_lanes<kLanes>(top, [](T a, T b) { return larger(a, b); });
+    return across_lanes<kLanes>(group, top, [](T a, T b) { return larger(a, b); });
   }
 
   // Writes as the lane that owns `column`, for a target inside the row itself.
@@ -68,6 +90,7 @@ template <class T>
 struct Crew {
   template <class F>
   RCF_KERNEL void each(int lo, int hi, F f) const {
+    RCF_ROLLED
     for (int j = lo + threadIdx.x; j < hi; j += kWarp) f(At<T>{j});
   }
 
@@ -77,7 +100,7 @@ struct Crew {
     for (int i = 0; i < Count; ++i) totals[i] = Number{};
     each(lo, hi, [&](auto at) { f(at, totals); });
     RCF_UNROLL
-    for (int i = 0; i < Count; ++i) totals[i] = lane_sum<kWarp>(totals[i]);
+    for (int i = 0; i < Count; ++i) totals[i] = lane_sum<kWarp>(kAllLanes, totals[i]);
   }
 
   template <class F>
@@ -90,10 +113,7 @@ struct Crew {
 // Four consecutive numbers of a row, read with wide loads.
 template <class T>
 RCF_KERNEL void load_quad(Matrix<T> m, int i, int j, T (&quad)[kPanel]) {
-  struct alignas(16) Quad {
-    T at[kPanel];
-  };
-  const Quad loaded = *reinterpret_cast<const Quad*>(m[i] + j);
+  const Quad<T> loaded = *reinterpret_cast<const Quad<T>*>(m[i] + j);
   RCF_UNROLL
   for (int k = 0; k < kPanel; ++k) quad[k] = loaded.at[k];
 }
@@ -120,7 +140,9 @@ struct Team {
   template <class F>
   RCF_KERNEL void rows(int n, F f) const {
     constexpr int kLanes = Row<T>::kLanes;
-    const Row<T> row{n, int(threadIdx.x % kLanes)};
+    const int lane = threadIdx.x % kLanes;
+    const Row<T> row{n, lane, kAllLanes >> (kWarp - kLanes) << (threadIdx.x % kWarp - lane)};
+    RCF_ROLLED
     for (int i = threadIdx.x / kLanes; i < n; i += blockDim.x / kLanes) f(i, row);
     __syncthreads();
   }
@@ -149,9 +171,12 @@ struct Team {
                           Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
     constexpr int kSlices = RCF_SLICES;
-    const int slice = threadIdx.x % kSlices;
-    for (int j = threadIdx.x / kSlices; j < shape.columns; j += blockDim.x / kSlices) {
+    const int slice = threadIdx.x % kSlices, lanes = round_up(shape.columns * kSlices, kWarp);
+    RCF_ROLLED
+    for (int lane = threadIdx.x; lane < lanes; lane += blockDim.x) {
+      const int j = smaller(lane / kSlices, shape.columns - 1);
       Number sum[kPanel] = {};
+      RCF_ROLLED
       for (int k = slice * kPanel; k < shape.depth; k += kSlices * kPanel) {
         Number left[kPanel], right[kPanel];
         RCF_UNROLL
@@ -164,10 +189,14 @@ struct Team {
         }
       }
       RCF_UNROLL
+      for (int i = 0; i < kPanel; ++i) sum[i] = lane_sum<kSlices>(kAllLanes, sum[i]);
+      if (slice != 0 || lane / kSlices != j) continue;
+      RCF_UNROLL
       for (int i = 0; i < kPanel; ++i) {
-        const Number total = lane_sum<kSlices>(sum[i]);
-        if (i % kSlices == slice) c.set(i, j, store == Store::kAdd ? c.get(i, j) + total : total);
+        if (store == Store::kAdd) sum[i] += c.get(i, j);
       }
+      RCF_UNROLL
+      for (int i = 0; i < kPanel; ++i) c.set(i, j, sum[i]);
     }
     __syncthreads();
   }

@@ -47,8 +47,7 @@ struct Edges {
 template <class T, class V>
 RCF_INLINE Edges<V> edges_at(const FlowRecord<T>& record, int i, At<T, V> at) {
   const V weight = at(record.weight, i);
-  const V resistance = weight != 0 ? at(record.resistance, i) : at.all(1);
-  return {weight, only(weight != 0, 1 / resistance), record.node[i] + at(record.node)};
+  return {weight, only(weight != 0, 1 / at(record.resistance, i)), record.node[i] + at(record.node)};
 }
 
 // Number is real for the forward pass and dual for the backward pass.
@@ -111,10 +110,15 @@ struct Flow {
 
     T *const count = by_node[0], *const total = by_node[1], *const stiffest = by_node[2];
     team.rows(n, [&](int i, auto row) {
-      const auto edges = [&](auto at) { return edges_at(now, i, at); };
-      row.put(count[i], row.sum([&](auto at) { return only(edges(at).exist(), at.all(1)); }));
-      row.put(total[i], row.sum([&](auto at) { return edges(at).curvature(); }));
-      row.put(stiffest[i], row.max([&](auto at) { return edges(at).stiffness(); }));
+      T sums[2];
+      row.sums(sums, [&](auto at, auto* sum) {
+        const auto edges = edges_at(now, i, at);
+        sum[0] += only(edges.exist(), at.all(1));
+        sum[1] += edges.curvature();
+      });
+      row.put(stiffest[i], row.max([&](auto at) { return edges_at(now, i, at).stiffness(); }));
+      row.put(count[i], sums[0]);
+      row.put(total[i], sums[1]);
     });
     team.rows(n, [&](int i, auto row) {
       if (now.component[i] != T(i)) return;
@@ -160,15 +164,16 @@ struct Flow {
     team.rows(n, [&](int i, auto row) {
       const int root = int(now.component[i]);
       const T mean = now.mean[root], scale = now.scale[root], rate = step_rate(now, root);
-      row.put(total[i], row.sum([&](auto at) {
-        return push_gradient(i, at, edges_at(now, i, at), rate, mean);
-      }));
-      row.put(moment[i], row.sum([&](auto at) {
-        return at(credit, i) * (rate * (edges_at(now, i, at).curvature() - mean));
-      }));
-      row.put(ties[i], row.sum([&](auto at) {
-        return only(ties_with(edges_at(now, i, at).stiffness(), scale), at.all(1));
-      }));
+      T sums[3];
+      row.sums(sums, [&](auto at, auto* sum) {
+        const auto edges = edges_at(now, i, at);
+        sum[0] += push_gradient(i, at, edges, rate, mean);
+        sum[1] += at(credit, i) * (rate * (edges.curvature() - mean));
+        sum[2] += only(ties_with(edges.stiffness(), scale), at.all(1));
+      });
+      row.put(total[i], sums[0]);
+      row.put(moment[i], sums[1]);
+      row.put(ties[i], sums[2]);
     });
 
     T *const mean_gradient = by_component[0], *const tie_gradient = by_component[1];
@@ -202,7 +207,7 @@ struct Flow {
     };
     team.rows(n, [&](int i, auto row) {
       row.each([&](auto at) {
-        const auto through_load = at(now.weight, i) * load_gradient(i, at);
+        const auto through_load = at(network.values(), i) * load_gradient(i, at);
         at.store(network.tangents(), i, at(network.tangents(), i) + through_load);
       });
     });

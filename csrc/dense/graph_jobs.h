@@ -182,12 +182,12 @@ struct FlowBackward {
   }
 };
 
-// One sweep, in place, over fronts of whole panels stored as (planes, batch, n, n). The blocked
-// path for large graphs on the GPU runs these between its matrix products.
+// One sweep, in place, over fronts of whole panels stored as (planes, batch, n, n), with masses
+// (planes, batch, n) on the way up. Large graphs on the GPU run these between matrix products.
 template <class Number, bool Down>
 struct Sweep {
   using T = Real<Number>;
-  T* fronts;
+  T *fronts, *masses;
   std::ptrdiff_t plane;
   int n, pivots;
 
@@ -206,10 +206,15 @@ struct Sweep {
       });
     };
     const Matrix<Number> stored{nth_square(fronts, graph, n), n, plane};
-    copy(network.front.matrix, stored);
-    if constexpr (Down) eliminate(team, network.front);
-    else recover(team, network.front, network.means);
-    copy(stored, network.front.matrix);
+    Front<Number> front = network.front;
+    copy(front.matrix, stored);
+    if constexpr (Down) {
+      eliminate(team, front);
+    } else {
+      front.masses = {masses + graph * n, n, plane / n};
+      recover(team, front, network.means);
+    }
+    copy(stored, front.matrix);
   }
 };
 

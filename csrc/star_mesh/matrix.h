@@ -36,6 +36,12 @@ struct Matrix {
   }
 };
 
+// Four reals of a front's row, starting at a whole panel. A GPU moves them with one instruction.
+template <class T>
+struct alignas(16) Quad {
+  T at[kPanel];
+};
+
 // How lanes of type V meet memory. This is the one-lane case; cpu/simd.h adds the others.
 template <class T, class V>
 struct Lanes {
@@ -45,8 +51,7 @@ struct Lanes {
   static RCF_INLINE V exp(V x) { return std::exp(x); }
 
   static RCF_INLINE void store_transposed(T* target, int, const V (&rows)[kPanel]) {
-    RCF_UNROLL
-    for (int v = 0; v < kPanel; ++v) target[v] = rows[v];
+    *reinterpret_cast<Quad<T>*>(target) = {{rows[0], rows[1], rows[2], rows[3]}};
   }
 };
 
@@ -85,6 +90,13 @@ struct At {
   }
 };
 
+template <class T, class Row, class F>
+RCF_KERNEL T single_sum(Row row, F term) {
+  T total[1];
+  row.sums(total, [&](auto at, auto* sum) { *sum += term(at); });
+  return total[0];
+}
+
 struct Shape {
   int rows, columns, depth;
 };
@@ -98,7 +110,11 @@ struct Arena {
   std::size_t used = 0;
 
   RCF_INLINE T* take(std::size_t count) {
+#ifdef __CUDA_ARCH__
+    T* piece = base + used;  // A pointer that may be null is not known to be in shared memory.
+#else
     T* piece = base ? base + used : nullptr;
+#endif
     used += (count + kPanel - 1) / kPanel * kPanel;
     return piece;
   }

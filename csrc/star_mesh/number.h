@@ -11,10 +11,12 @@
 #define RCF_INLINE __host__ __device__ __forceinline__
 #define RCF_KERNEL __device__ __forceinline__
 #define RCF_UNROLL _Pragma("unroll")
+#define RCF_ROLLED _Pragma("unroll 1")
 #else
 #define RCF_INLINE inline __attribute__((always_inline))
 #define RCF_KERNEL inline
 #define RCF_UNROLL _Pragma("GCC unroll 16")
+#define RCF_ROLLED
 #endif
 
 namespace rcf {

@@ -20,6 +20,14 @@ struct Front {
   // Row v holds 1/d_v on the diagonal and π_v after it. This may be `matrix` itself.
   Matrix<Number> shares;
   int pivots, size;
+  // On the way up, a remaining node may stand for a weighted sum of nodes. This row, if there is
+  // one, holds the total weight of each; a real node has 1.
+  Matrix<Number> masses = {};
+
+  template <class Position, class X>
+  RCF_INLINE auto weighed(Position at, X x) const {
+    return masses.data ? x * at(masses, 0) : decltype(at(masses, 0)){} + x;
+  }
 };
 
 // Rows lo..lo+3 have the fill of all earlier nodes. Leaves their shares, and their final weights
@@ -63,8 +71,9 @@ RCF_KERNEL void eliminate_panel(Crew crew, const Front<Number> front, int lo) {
       row[v] = at(front.matrix, lo + v);
       RCF_UNROLL
       for (int u = 0; u < v; ++u) row[v] += share[u][v] * row[u];
-      at.store(front.shares, lo + v, degree[v].divide(row[v]));
     }
+    RCF_UNROLL
+    for (int v = 0; v < kPanel; ++v) at.store(front.shares, lo + v, degree[v].divide(row[v]));
     at.mirror(front.matrix, lo, row);
   });
   crew.once([&] {
@@ -99,7 +108,7 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
     RCF_UNROLL
     for (int x = 0; x < kPanel; ++x) {
       const auto outward = at(front.shares, lo + x);
-      if (x + 1 < kPanel) total[mass(x)] += outward;
+      if (x + 1 < kPanel) total[mass(x)] += front.weighed(at, outward);
       RCF_UNROLL
       for (int v = x; v < kPanel; ++v) total[reach(v, x)] += at(means, v) * outward;
     }
@@ -133,11 +142,12 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
     decltype(at(means, 0)) row[kPanel];
     RCF_UNROLL
     for (int v = kPanel - 1; v >= 0; --v) {
-      row[v] = at(means, v) + offset[v];
+      row[v] = at(means, v) + front.weighed(at, offset[v]);
       RCF_UNROLL
       for (int j = v + 1; j < kPanel; ++j) row[v] += share[v][j] * row[j];
-      at.store(front.matrix, lo + v, row[v]);
     }
+    RCF_UNROLL
+    for (int v = 0; v < kPanel; ++v) at.store(front.matrix, lo + v, row[v]);
     at.mirror(front.matrix, lo, row);
   });
   crew.once([&] {

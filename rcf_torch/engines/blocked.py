@@ -24,9 +24,7 @@ class TorchSweeps:
     @staticmethod
     def down(rows: Tensor) -> Tensor:
         """From those nodes' rows of weights to their shares."""
-        one = torch.zeros_like(rows[..., :1, :1])
-        one[0] = 1
-        shares = []
+        one, shares = dual.ones_like(rows[..., :1, :1]), []
         for v in range(rows.shape[-2]):
             weights = rows[..., :1, 1:]
             share = dual.divide(torch.cat([one, weights], -1), weights.sum(-1, keepdim=True))
@@ -35,13 +33,17 @@ class TorchSweeps:
         return torch.cat(shares, -2)
 
     @staticmethod
-    def up(shares: Tensor, resistance: Tensor) -> Tensor:
-        """From their shares and the resistances among the other nodes to all resistances."""
+    def up(shares: Tensor, resistance: Tensor, masses: Tensor) -> Tensor:
+        """From their shares and the resistances among the other nodes to all resistances.
+
+        A node may stand for a weighted sum of nodes; the row `masses` holds each one's total.
+        """
         zero = torch.zeros_like(shares[..., :1, :1])
         for v in reversed(range(shares.shape[-2])):
             inverse_degree, share = shares[..., v, None, v, None], shares[..., v, None, v + 1 :]
             mean = dual.matmul(share, resistance)
-            row = mean + inverse_degree - dual.matmul(mean, share.mT) / 2
+            offset = inverse_degree - dual.matmul(mean, share.mT) / 2
+            row = mean + dual.times(offset, masses[..., v + 1 :])
             resistance = _bordered(zero, row, resistance)
         return resistance
 
@@ -53,20 +55,20 @@ class NativeSweeps:
     def down(rows: Tensor) -> Tensor:
         pivots, size = rows.shape[-2:]
         front = pad(rows, (0, -size % _PANEL, 0, size - pivots + -size % _PANEL))
-        return NativeSweeps._run("eliminate", front, pivots)[..., :pivots, :size]
+        return NativeSweeps._run("eliminate", front, 0, pivots)[..., :pivots, :size]
 
     @staticmethod
-    def up(shares: Tensor, resistance: Tensor) -> Tensor:
+    def up(shares: Tensor, resistance: Tensor, masses: Tensor) -> Tensor:
         pivots = shares.shape[-2]
         front = torch.cat([shares, pad(resistance, (pivots, 0))], -2)
-        return NativeSweeps._run("recover", front, pivots)
+        return NativeSweeps._run("recover", front, masses.contiguous(), pivots)
 
     @staticmethod
-    def _run(kernel: str, front: Tensor, pivots: int) -> Tensor:
+    def _run(kernel: str, front: Tensor, masses: Tensor | int, pivots: int) -> Tensor:
         front = front.contiguous()
         size, graphs = front.shape[-1], front.shape[1:-2].numel()
         name = kernel if len(front) == 1 else f"{kernel}_dual"
-        native.launch(name, graphs, size, front, graphs * size * size, size, pivots)
+        native.launch(name, graphs, size, front, masses, graphs * size * size, size, pivots)
         return front
 
 
@@ -107,15 +109,17 @@ def _eliminate(weight: Tensor, sweeps: Sweeps) -> list[Block]:
 
 def _recover(blocks: list[Block], sweeps: Sweeps) -> Tensor:
     last = blocks[-1][0]
-    resistance = sweeps.up(last, last[..., :0, :0])
+    ones = dual.ones_like(blocks[0][0][..., :1, :])
+    resistance = sweeps.up(last, last[..., :0, :0], ones[..., : last.shape[-1]])
+    # A node of a block sees the later nodes only as one weighted sum of them, so a stand-in for
+    # each sum is enough to settle the block. A last stand-in, at resistance 0 from the others,
+    # collects the part of each row that is the same for all later nodes.
+    to_stand_ins = pad(torch.diag_embed(ones[..., 0, :]), (0, _PANEL))
     for inner, mass, beyond in reversed(blocks[:-1]):
         mean = dual.matmul(beyond, resistance)
-        # A node of the block sees the later nodes only as one mixture of them, so a stand-in node
-        # for each mixture is enough to settle the block. A last stand-in, at resistance 0 from
-        # the others, collects the part of each row that is the same for all later nodes.
-        between = dual.matmul(dual.divide(mean, mass), dual.divide(beyond, mass).mT)
-        shares = pad(torch.cat([inner, torch.diag_embed(mass[..., 0])], -1), (0, _PANEL))
-        rows = sweeps.up(shares, pad(between, (0, _PANEL, 0, _PANEL)))[..., :_BLOCK, :]
+        between = pad(dual.matmul(mean, beyond.mT), (0, _PANEL, 0, _PANEL))
+        masses = torch.cat([ones, mass.mT, ones[..., :_PANEL]], -1)
+        rows = sweeps.up(torch.cat([inner, to_stand_ins], -1), between, masses)[..., :_BLOCK, :]
         outward = dual.propagate(inner.triu(1), mean, upper=True) + rows[..., -1:]
         resistance = _bordered(rows[..., :_BLOCK], outward, resistance)
     return resistance

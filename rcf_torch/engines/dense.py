@@ -90,6 +90,8 @@ resistance = operator(
 
 
 def _components(weight: Tensor, is_native: bool) -> Tensor:
+    if weight.shape[-1] == 0:
+        return weight.sum(-1).long()
     return blocked.components(weight[None], _sweeps(is_native)).contiguous()
 
 

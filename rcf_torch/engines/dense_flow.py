@@ -36,16 +36,16 @@ def _unfused(matrix: Tensor, options: FlowOptions, is_native: bool) -> Tensor:
     return dense.symmetric_part(edges) + torch.diag_embed(matrix.diagonal(0, -2, -1))
 
 
-def _fake(matrix: Tensor, slots: int, *_: object) -> tuple[Tensor, Tensor]:
+def _outputs(matrix: Tensor, slots: int, *_: object) -> tuple[Tensor, Tensor]:
     graphs, n = dense.extent(matrix)
-    return empty_like(matrix), matrix.new_empty(graphs * slots * record_size(n))
+    return empty_like(matrix), matrix.new_zeros(graphs * slots * record_size(n))
 
 
 def _forward(
     matrix: Tensor, slots: int, steps: int, eta: float, paper: bool, center: bool
 ) -> tuple[Tensor, Tensor]:
     graphs, n = dense.extent(matrix)
-    result, tape = _fake(matrix, slots)
+    result, tape = _outputs(matrix, slots)
     options = n, slots, steps, eta, paper, center
     native.launch("flow", graphs, n, matrix.contiguous(), result, tape, *options)
     return result, tape
@@ -73,7 +73,7 @@ def _backward(
 _fused = operator(
     "dense_flow",
     forward=_forward,
-    fake=_fake,
+    fake=_outputs,
     backward=_backward,
     twin=lambda matrix, _, *options: (_unfused(matrix, FlowOptions(*options), False),),
     saved_from=0,

@@ -15,6 +15,10 @@ def _bilinear(product: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor)
     return torch.stack([product(a[0], b[0]), product(a[0], b[1]) + product(a[1], b[0])])
 
 
+def ones_like(a: Tensor) -> Tensor:
+    return torch.cat([torch.ones_like(a[:1]), torch.zeros_like(a[1:])])
+
+
 def times(a: Tensor, b: Tensor) -> Tensor:
     return _bilinear(torch.mul, a, b)
 

@@ -56,7 +56,7 @@ def _forward(
         centred = rows - rows.mean(0)  # An offset would drown the distances in the Gram matrix.
         gram = centred @ centred.mT
         graph, mixing = torch.empty_like(gram), torch.empty_like(gram)
-        tape = rows.new_empty(_tape_size(n, slots))
+        tape = rows.new_zeros(_tape_size(n, slots))
         native.launch("layer", 1, n, gram, graph, mixing, tape, n, slots, k, steps, eta, lam)
         return mixing @ rows, graph, mixing, centred, tape
 

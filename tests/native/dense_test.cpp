@@ -1,0 +1,108 @@
+// Every dense job on the CPU team and on the emulated CUDA team, for the sanitizers to watch.
+#include "cuda_emulation.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+
+#include "../../csrc/cpu/launch.h"
+#include "../../csrc/cuda/team.cuh"
+#include "../../csrc/dense/layer_jobs.h"
+
+using namespace rcf;
+using T = float;
+using Values = std::vector<T>;
+
+struct OnCpu {
+  template <class Job>
+  void operator()(const Job& job, std::size_t graphs) const { cpu::launch<T>(job, {graphs, 1}); }
+};
+
+// One block of two warps takes all the graphs, so it reuses its memory.
+struct OnEmulatedGpu {
+  template <class Job>
+  void operator()(const Job& job, std::size_t graphs) const {
+    Arena<T> measure{nullptr};
+    job.template take<cuda::Team<T>>(measure);
+    Values shared(measure.used, kNaN<T>);
+    emulation::launch(1, 64, [&] { cuda::run_block(job, graphs, shared.data()); });
+  }
+};
+
+// Runs each job once, with tapes as large as Python makes them, and strings the results together.
+template <class Run>
+Values everything(Run run, int n, T poison = 0) {
+  constexpr int kGraphs = 2, kSteps = 2;
+  const int square = n * n, record = 2 * square + 5 * n + 24;
+  std::mt19937 random(n);
+  std::uniform_real_distribution<T> uniform(0.5, 1.5);
+  Values weight(kGraphs * square), incoming(weight.size()), gram(square), all;
+  for (T& g : incoming) g = uniform(random) - 1;
+  for (int graph = 0; graph < kGraphs; ++graph) {
+    for (int i = 0; i < n; ++i) {
+      for (int j = 0; j < i; ++j) {
+        const bool joined = graph == 0 || (i - j) % 2 == 0;  // The second has two components.
+        T* w = &weight[graph * square];
+        w[i * n + j] = w[j * n + i] = joined ? uniform(random) : 0;
+        gram[i * n + j] = gram[j * n + i] = uniform(random);
+      }
+      gram[i * n + i] = 2;
+    }
+  }
+  weight[square / 2] += poison, gram[square / 2] += poison;
+  const T *w = weight.data(), *g = incoming.data();
+  const auto keep = [&](const Values& values) { all.insert(all.end(), values.begin(), values.end()); };
+
+  Values report(3 * kGraphs), component(kGraphs * n), out(weight.size()), gradient(weight.size());
+  run(Inspect<T>{w, report.data(), n, 1e-3}, kGraphs);
+  run(Resistance<T>{w, out.data(), component.data(), n}, kGraphs);
+  run(ResistanceBackward<T>{w, component.data(), g, gradient.data(), n}, kGraphs);
+  keep(report), keep(out), keep(gradient);
+
+  for (const bool paper : {false, true}) {
+    Values tape(kGraphs * kSteps * record);
+    const double eta = paper ? 0.01 : 0.8;
+    run(FlowForward<T>{w, out.data(), tape.data(), n, kSteps, kSteps, eta, paper, true}, kGraphs);
+    run(FlowBackward<T>{out.data(), g, tape.data(), gradient.data(), n, kSteps, eta, paper, true},
+        kGraphs);
+    keep(out), keep(gradient);
+  }
+
+  for (const int steps : {0, 1}) {
+    Values tape(2 * record), graph(square), mixing(square), springs(square);
+    const int k = smaller(3, n - 1);
+    run(LayerForward<T>{gram.data(), graph.data(), mixing.data(), tape.data(), n, 1, k, steps, .8, .1}, 1);
+    run(LayerBackward<T>{graph.data(), mixing.data(), g, g + square, tape.data(), springs.data(), n, 1,
+                         steps, .8, .1}, 1);
+    keep(mixing), keep(springs);
+  }
+
+  if (n % kPanel == 0) {
+    run(EliminateDual<T>{weight.data(), nullptr, square, n, kPanel}, 1);
+    for (int i = 0; i < kPanel; ++i) keep({&weight[i * n + i], &weight[i * n + n]});
+    for (int i = kPanel * n; i < square; ++i) weight[i] = weight[square + i] = i % (n + 1) != 0;
+    run(RecoverDual<T>{weight.data(), gram.data(), square, n, kPanel}, 1);
+    keep(weight);
+  }
+  return all;
+}
+
+int main() {
+  for (const int n : {2, 12, 41}) {
+    const Values expected = everything(OnCpu{}, n), emulated = everything(OnEmulatedGpu{}, n);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const T a = expected[i], b = emulated[i];
+      if (a == b || std::abs(a - b) <= 1e-4 * (1 + std::abs(a))) continue;
+      std::printf("n = %d, result %zu: the CPU has %g, the emulated GPU %g\n", n, i, a, b);
+      return EXIT_FAILURE;
+    }
+  }
+  // These must only end, and stay in bounds: input that no check has seen, and the blocked sweeps.
+  for (const T poison : {kNaN<T>, kInfinity<T>, T(-100)}) {
+    everything(OnCpu{}, 10, poison), everything(OnEmulatedGpu{}, 10, poison);
+  }
+#ifndef __SANITIZE_THREAD__
+  for (const int n : {131, 517}) everything(OnCpu{}, n);
+#endif
+  std::puts("dense jobs agree");
+}
