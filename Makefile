@@ -9,7 +9,7 @@ test: lint sanitize $(VENV)/installed
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2
 
 demo: $(VENV)/installed
-	$(BIN)/python train_dml.py --config configs/demo.yaml --variants plain flow
+	$(BIN)/python train_dml.py --config configs/demo.yaml --variants plain,flow
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

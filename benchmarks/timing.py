@@ -58,4 +58,6 @@ def describe_machine(device="cpu"):
     cpu = names[0].split(": ")[1] if names else platform.processor()
     gpu = f"{torch.cuda.get_device_name()}, " if device == "cuda" else ""
     capability = torch.backends.cpu.get_cpu_capability()
-    print(f"{gpu}{cpu} ({capability}), {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print(
+        f"{gpu}{cpu} ({capability}), {torch.get_num_threads()} threads, torch {torch.__version__}"
+    )

@@ -15,6 +15,7 @@ from rcf_torch.resistance import (
     resistance_curvature,
     resistance_flow,
 )
+from rcf_torch.retrieval import smooth_embeddings
 
 __all__ = [
     "Curvature",
@@ -29,4 +30,5 @@ __all__ = [
     "knn_graph",
     "resistance_curvature",
     "resistance_flow",
+    "smooth_embeddings",
 ]

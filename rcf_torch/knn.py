@@ -28,7 +28,7 @@ def knn_graph(
 ) -> tuple[Tensor, Tensor]:
     """The k-nearest-neighbour graph of some points, with Gaussian weights.
 
-    ``w_ij = exp(-‖x_i - x_j‖² / t_ij)``, at least ``exp(-30)``, wherever either end chose the other.
+    ``w_ij = exp(-‖x_i - x_j‖² / t_ij)``, at least ``exp(-30)``, if either end chose the other.
 
     Args:
         x: ``(n, d)`` points.
@@ -99,7 +99,11 @@ def _knn_graph(
         count = zeros.scatter_add(0, chooser, votes.flatten()).clamp(min=1)
         sharp = affinity.sharpness(total / count, variance)
         # Distance 0 is weight 1 whatever σ is, and must not meet 1/σ² in the backward pass.
-        exponent = distance.masked_fill(distance == 0, 0) * sharp.gather(0, ends[0]) * sharp.gather(0, ends[1])
+        exponent = (
+            distance.masked_fill(distance == 0, 0)
+            * sharp.gather(0, ends[0])
+            * sharp.gather(0, ends[1])
+        )
     else:
         exponent = distance / bandwidth
     return edge_index, affinity.gaussian(exponent).gather(0, edge_of)

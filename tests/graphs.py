@@ -77,9 +77,7 @@ def exact_resistance(weight):
     """All resistances of a connected graph from its grounded Laplacian, in 400-bit integers."""
     bits, n = 400, len(weight)
     rows = [[int(mpmath.ldexp(w, bits)) for w in row] for row in weight.tolist()]
-    table = [
-        [sum(rows[i]) if i == j else -rows[i][j] for j in range(n - 1)] for i in range(n - 1)
-    ]
+    table = [[sum(rows[i]) if i == j else -rows[i][j] for j in range(n - 1)] for i in range(n - 1)]
     for v, pivot_row in enumerate(table):  # Gauss-Jordan inversion in place
         pivot, pivot_row[v] = pivot_row[v], 1 << bits
         pivot_row[:] = [(x << bits) // pivot for x in pivot_row]

@@ -27,7 +27,9 @@ def by_definition(x, k):
 
 
 @pytest.mark.parametrize("method", EXACT)
-@given(sizes=st.lists(st.sampled_from([1, 2, 5, 40, 300]), min_size=1, max_size=6), k=st.integers(1, 8))
+@given(
+    sizes=st.lists(st.sampled_from([1, 2, 5, 40, 300]), min_size=1, max_size=6), k=st.integers(1, 8)
+)
 def test_batches_follow_the_definition(device, method, sizes, k):
     parts = [torch.randn(size, 3) for size in sizes]
     expected = torch.block_diag(*(by_definition(part, k) for part in parts))
@@ -53,7 +55,9 @@ def test_cosine_and_a_fixed_bandwidth():
     edge_index, weight = rcf.knn_graph(x * torch.rand(30, 1), 4, metric="cosine", bandwidth=0.5)
     unit = torch.nn.functional.normalize(x)
     assert torch.equal(edge_index, rcf.knn_graph(unit, 4)[0])
-    assert_close(weight, torch.exp(-(unit[edge_index[0]] - unit[edge_index[1]]).square().sum(1) / 0.5))
+    assert_close(
+        weight, torch.exp(-(unit[edge_index[0]] - unit[edge_index[1]]).square().sum(1) / 0.5)
+    )
 
 
 def test_dgsl_is_the_flowed_graph_over_each_components_largest_weight(engine):

@@ -193,14 +193,22 @@ def test_insertion_after_a_module_that_returns_a_tuple():
 def test_insertion_errors():
     model = nn.ModuleDict({"layer3": nn.ReLU(), "blocks": nn.ModuleList([nn.ReLU()])})
     rcf.insert_flow_layer(model, "layer3")
-    for name, message in ("layer_3", "has layer3"), ("blocks", "never called"), ("layer3", "already"):
+    for name, message in (
+        ("layer_3", "has layer3"),
+        ("blocks", "never called"),
+        ("layer3", "already"),
+    ):
         with pytest.raises(ValueError, match=message):
             rcf.insert_flow_layer(model, name)
 
 
 def test_the_loss_joins_pytorch_metric_learning():
     losses = pytest.importorskip("pytorch_metric_learning.losses")
-    x, labels, parts = torch.randn(12, 4), torch.arange(12) % 3, [losses.NPairsLoss(), rcf.CurvatureLoss()]
+    x, labels, parts = (
+        torch.randn(12, 4),
+        torch.arange(12) % 3,
+        [losses.NPairsLoss(), rcf.CurvatureLoss()],
+    )
     assert_close(losses.MultipleLosses(parts)(x, labels), sum(part(x, labels) for part in parts))
 
 

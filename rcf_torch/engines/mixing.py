@@ -82,7 +82,7 @@ def _backward(
         by_mixing = torch.zeros_like(graph) if incoming is None else incoming @ centred.mT
         by_graph = 0 if graph_gradient is None else graph_gradient.contiguous()
         tensors = graph, mixing, by_graph, by_mixing, tape, springs
-        native.launch("layer_backward", 1, n, *tensors, n, slots, steps, eta, lam)  # type: ignore[arg-type]
+        native.launch("layer_backward", 1, n, *tensors, n, slots, steps, eta, lam)
         gradient = springs @ centred
         return gradient if incoming is None else gradient.addmm_(mixing.mT, incoming)
 

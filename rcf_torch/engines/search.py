@@ -1,12 +1,13 @@
 """Nearest-neighbour search in bounded memory."""
 
 import itertools
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from rcf_torch.engines import precision
+from rcf_torch.extras import require
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 
@@ -31,7 +32,9 @@ def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -
         parts = centred.split(torch.bincount(group).tolist())
         starts = itertools.accumulate(map(len, parts), initial=0)
         approximate = method == "faiss-approximate"
-        hits = [_faiss(part, k + 1, approximate) + a for part, a in zip(parts, starts, strict=False)]
+        hits = [
+            _faiss(part, k + 1, approximate) + a for part, a in zip(parts, starts, strict=False)
+        ]
         found = _without_self(torch.cat(hits))
     own = torch.arange(n, device=x.device)[:, None]
     return found if group[-1] == 0 else torch.where(group[found] == group[:, None], found, own)
@@ -105,20 +108,22 @@ def _tree(x: Tensor, count: int, group: Tensor) -> Tensor:
     return found.to(x.device)
 
 
-def _faiss(x: Tensor, count: int, approximate: bool) -> Tensor:
-    try:
-        import faiss
-    except ImportError as error:
-        raise ImportError("this search needs faiss: pip install '.[faiss-cpu]'") from error
+def faiss_index(keys: Tensor, approximate: bool = False) -> Any:
+    """A Euclidean index of `keys`, on their GPU if it is exact and faiss was built for one."""
+    require("faiss-cpu", "faiss")
+    import faiss
 
-    points = x.float().cpu().contiguous().numpy()
+    dimensions = keys.shape[1]
+    index: Any = faiss.IndexHNSWFlat(dimensions, 32) if approximate else faiss.IndexFlatL2(dimensions)
+    if keys.is_cuda and not approximate and faiss.get_num_gpus():
+        index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), keys.get_device(), index)
+    index.add(keys.float().cpu().numpy())
+    return index
+
+
+def _faiss(x: Tensor, count: int, approximate: bool) -> Tensor:
+    index = faiss_index(x, approximate)
     if approximate:
-        index = faiss.IndexHNSWFlat(x.shape[1], 32)
         index.hnsw.efSearch = max(64, 2 * count)
-    else:
-        index = faiss.IndexFlatL2(x.shape[1])
-        if x.is_cuda and faiss.get_num_gpus():
-            index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), x.get_device(), index)
-    index.add(points)
-    found = torch.from_numpy(index.search(points, count)[1]).to(x.device)
+    found = torch.from_numpy(index.search(x.float().cpu().numpy(), count)[1]).to(x.device)
     return torch.where(found < 0, torch.arange(len(x), device=x.device)[:, None], found)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rcf_torch import ranks
 from rcf_torch.engines import geometry, mixing, native
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.native import Backend
@@ -27,6 +28,8 @@ class GeometricFlowLayer(nn.Module):
         mix_in_eval: By default the layer is the identity in ``eval()``, like dropout. Mixing at
             test time makes a sample's output depend on its batch, which leaks labels whenever
             the test set is sorted by class.
+        across_ranks: In training under ``torch.distributed``, build one graph over the samples of
+            all ranks, which must have equally many, and pass the gradients back to them.
         backend: As in `effective_resistance`.
 
     Takes ``(n, ...)`` and returns the same shape, type and memory layout, computing in at least
@@ -44,13 +47,17 @@ class GeometricFlowLayer(nn.Module):
         eta: float = 0.8,
         lam: float = 0.1,
         mix_in_eval: bool = False,
+        *,
+        across_ranks: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
         checks.count("k", k, least=1)
         checks.finite("lam", lam, least=0)
         self.n_iter, self.eta, *_ = flow_options(n_iter, eta)
-        self.k, self.lam, self.mix_in_eval, self.backend = int(k), float(lam), mix_in_eval, backend
+        self.k, self.lam, self.mix_in_eval = int(k), float(lam), mix_in_eval
+        self.across_ranks = across_ranks
+        self.backend: Backend = backend
         self.graph: Tensor | None = None  # The weights (n, n) that the last call mixed with.
 
     def forward(self, x: Tensor) -> Tensor:
@@ -59,7 +66,7 @@ class GeometricFlowLayer(nn.Module):
             return x
         if x.dim() < 2 or not x.is_floating_point():
             raise ValueError(
-                f"the flow layer takes floating (n, ...) activations, not {x.dtype} {tuple(x.shape)}"
+                f"the flow layer takes floating (n, ...) input, not {x.dtype} {tuple(x.shape)}"
             )
         mixed, graph = self._mix(x)
         self._remember(graph)
@@ -70,7 +77,10 @@ class GeometricFlowLayer(nn.Module):
         channels_last = x.dim() > 2 and x.stride(1) == 1 and not x.is_contiguous()
         ordered = x.movedim(1, -1) if channels_last else x
         rows = x if x.dim() == 2 else ordered.reshape(x.shape[0], math.prod(x.shape[1:]))
+        shared = self.across_ranks and self.training
+        rows = ranks.gather(rows) if shared else rows
         mixed, graph = mixing.mix(rows, self.k, self.n_iter, self.eta, self.lam, self.backend)
+        mixed = ranks.own_part(mixed) if shared else mixed
         mixed = (mixed if x.dim() == 2 else mixed.view(ordered.shape)).to(x.dtype)
         mixed = mixed.movedim(-1, 1) if channels_last else mixed
         if not (ordered.is_contiguous() or native.in_transform()):

@@ -1,0 +1,2 @@
+base: [shared/cars.yaml, shared/multi-similarity.yaml]
+name: cars-multi-similarity

@@ -1,0 +1,2 @@
+base: [shared/cars.yaml, shared/n-pair.yaml]
+name: cars-n-pair

@@ -1,0 +1,2 @@
+base: [shared/cars.yaml, shared/semi-hard.yaml]
+name: cars-semi-hard

@@ -1,0 +1,2 @@
+base: [shared/cars.yaml, shared/triplet.yaml]
+name: cars-triplet

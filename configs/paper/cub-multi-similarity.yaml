@@ -1,0 +1,2 @@
+base: [shared/cub.yaml, shared/multi-similarity.yaml]
+name: cub-multi-similarity

@@ -1,0 +1,2 @@
+base: [shared/cub.yaml, shared/n-pair.yaml]
+name: cub-n-pair

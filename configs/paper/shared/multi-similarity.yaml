@@ -1,0 +1,2 @@
+loss: {name: multi-similarity}
+batch: {plain_per_class: 5}

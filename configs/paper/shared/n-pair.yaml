@@ -1,0 +1,2 @@
+loss: {name: n-pair}
+batch: {plain_per_class: 2}

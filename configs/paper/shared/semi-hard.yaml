@@ -1,0 +1,2 @@
+loss: {name: semi-hard}
+batch: {plain_per_class: 3}

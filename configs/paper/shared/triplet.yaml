@@ -1,0 +1,2 @@
+loss: {name: triplet}
+batch: {plain_per_class: 3}

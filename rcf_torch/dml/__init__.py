@@ -1,0 +1,14 @@
+"""Deep metric learning with the flow layer: what train_dml.py runs."""
+
+from rcf_torch.extras import require
+
+require(
+    "dml",
+    "lightning",
+    "matplotlib",
+    "omegaconf",
+    "pytorch_metric_learning",
+    "sklearn",
+    "tensorboard",
+    "timm",
+)

@@ -1,0 +1,34 @@
+"""Checkpoints: written whole or not at all, and read without running any code in them."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from rcf_torch.training.config import UserError, check
+from rcf_torch.training.runs import atomically
+
+FORMAT_VERSION = 1
+
+
+def read(path: Path) -> dict[str, Any]:
+    check(path.is_file(), f"there is no checkpoint {path}")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, OSError, KeyError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path} is damaged, or is no checkpoint of train_dml.py") from error
+    version = checkpoint.get("format_version") if isinstance(checkpoint, dict) else None
+    check(version, f"{path} is no checkpoint of train_dml.py")
+    check(version == FORMAT_VERSION, f"{path} has format {version}, which needs a newer rcf_torch")
+    return checkpoint
+
+
+class CheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        with atomically(Path(path)) as partial:
+            torch.save(checkpoint | {"format_version": FORMAT_VERSION}, partial)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read(Path(path))

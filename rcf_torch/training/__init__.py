@@ -1,0 +1,1 @@
+"""What the training scripts share: configuration, run folders and logs."""
