@@ -1,12 +1,11 @@
 """The dense engine against plain PyTorch and the RCF authors' package, in float32."""
 
-import argparse
 from functools import partial
 
 import authors
 import plain
 import torch
-from timing import describe_machine, duration, header, race, row, with_backward
+from timing import duration, header, main, race, row, with_backward
 
 import rcf_torch as rcf
 
@@ -81,12 +80,4 @@ def peer(device):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (headlines, sizes, peer)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    describe_machine(options.device)
-    for name in options.tables:
-        tables[name](options.device)
+    main(__doc__, [headlines, sizes, peer])

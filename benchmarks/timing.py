@@ -1,5 +1,6 @@
 """Timing and tables for the benchmarks."""
 
+import argparse
 import platform
 import statistics
 import time
@@ -61,3 +62,16 @@ def describe_machine(device="cpu"):
     print(
         f"{gpu}{cpu} ({capability}), {torch.get_num_threads()} threads, torch {torch.__version__}"
     )
+
+
+def main(description, usual, on_request=()):
+    """Print the chosen tables. Each is a function of the device."""
+    tables = {table.__name__: table for table in (*usual, *on_request)}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=[t.__name__ for t in usual])
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    describe_machine(options.device)
+    for name in options.tables:
+        tables[name](options.device)

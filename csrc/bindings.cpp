@@ -2,6 +2,7 @@
 //
 // Nothing here knows torch: Python allocates, checks shapes, and passes tensors as addresses.
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/tuple.h>
 
 #include <cstdint>
@@ -11,12 +12,10 @@
 
 #ifdef __CUDACC__
 #include "cuda/launch.cuh"
-namespace device = rcf::cuda;
-using Where = std::tuple<std::size_t, int, std::uintptr_t, std::uintptr_t>;
 #else
 #include "cpu/launch.h"
-namespace device = rcf::cpu;
-using Where = std::tuple<std::size_t, int>;
+#include "sparse/minimum_degree.h"
+#include "sparse/multifrontal.h"
 #endif
 
 namespace nb = nanobind;
@@ -24,20 +23,47 @@ namespace nb = nanobind;
 namespace {
 
 using Address = std::uintptr_t;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <class T>
 T* field(Address address) { return reinterpret_cast<T*>(address); }
 template <class T, class Scalar>
 Scalar field(Scalar value) { return value; }
 
+#ifdef __CUDACC__
+using Where = std::tuple<std::size_t, int, Address, Address>;
+
+template <class T, class Job>
+std::size_t launch(const Job& job, const Where& where) {
+  const auto [graphs, device, stream, scratch] = where;
+  return rcf::cuda::launch<T>(job, {graphs, device, stream, scratch});
+}
+#else
+using Where = std::tuple<std::size_t, int, nb::handle>;
+
+// Running any Python function also runs the signal handlers, so Ctrl-C surfaces here.
+rcf::cpu::Monitor monitor_for(nb::handle report) {
+  return rcf::cpu::Monitor([report](double done) {
+    const nb::gil_scoped_acquire gil;
+    report(done);
+  });
+}
+
+template <class T, class Job>
+void launch(const Job& job, const Where& where) {
+  const auto& [graphs, threads, report] = where;
+  auto monitor = monitor_for(report);
+  rcf::cpu::launch<T>(job, {graphs, threads}, monitor);
+}
+#endif
+
 // Binds name(is_double, where, *fields), which launches the job with those fields.
 template <template <class> class Job, class... Fields>
 void bind_job(nb::module_& module, const char* name) {
   module.def(name, [](bool is_double, Where where, Fields... fields) {
-    const auto launch = std::apply([](auto... part) { return device::Launch{part...}; }, where);
-    if (is_double) return device::launch<double>(Job<double>{field<double>(fields)...}, launch);
-    return device::launch<float>(Job<float>{field<float>(fields)...}, launch);
-  }, nb::call_guard<nb::gil_scoped_release>());
+    if (is_double) return launch<double>(Job<double>{field<double>(fields)...}, where);
+    return launch<float>(Job<float>{field<float>(fields)...}, where);
+  }, WithoutGil());
 }
 
 void bind_dense(nb::module_& module) {
@@ -56,6 +82,65 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::RecoverDual, A, A, std::ptrdiff_t, int, int>(module, "recover_dual");
 }
 
+#ifndef __CUDACC__
+template <class T>
+void bind_sparse_kernels(nb::module_& module, const char* sweep, const char* components) {
+  using namespace rcf::sparse;
+  module.def(sweep, [](Address plan, Address weight, Address tangent, Address result, int threads,
+                       nb::handle report) {
+    auto monitor = monitor_for(report);
+    const auto run = [&]<class Number>(Number) {
+      Multifrontal<Number>(field<int>(plan), field<T>(weight), field<T>(tangent), field<T>(result))
+          .run(threads, monitor);
+    };
+    tangent ? run(rcf::Dual<T>{}) : run(T{});
+  }, WithoutGil());
+  module.def(components, [](Address ends, Address weight, int edges, int nodes, Address label) {
+    label_components(field<std::int64_t>(ends), field<T>(weight), edges, nodes,
+                     field<std::int64_t>(label));
+  }, WithoutGil());
+}
+
+void bind_sparse(nb::module_& module) {
+  using namespace rcf::sparse;
+  using Array = nb::ndarray<nb::numpy, const int, nb::ndim<1>, nb::c_contig>;
+  const auto view = [](const Ints& ints) { return Array(ints.data(), {ints.size()}); };
+
+  nb::class_<Pattern>(module, "Pattern")
+      .def("__init__", [](Pattern* self, Address pairs, int count, int nodes) {
+        const auto* source = field<std::int64_t>(pairs);
+        new (self) Pattern(source, source + count, count, nodes);
+      }, WithoutGil())
+      .def_prop_ro("edges", &Pattern::edges)
+      .def_prop_ro("starts", [=](const Pattern& p) { return view(p.neighbours.starts); })
+      .def_prop_ro("neighbours", [=](const Pattern& p) { return view(p.neighbours.items); })
+      .def("by_minimum_degree", [](const Pattern& p) {
+        return FrontTree(p, MinimumDegree::order(p));
+      }, WithoutGil())
+      .def("in_order", [](const Pattern& p, const Array& order) {
+        return FrontTree(p, Ints(order.data(), order.data() + order.size()));
+      }, WithoutGil())
+      .def("plan_size", plan_size)
+      .def("write_plan", [](const Pattern& p, const FrontTree& tree, Address plan, Address ends,
+                            Address edge_of) {
+        write_plan(p, tree, field<int>(plan), field<std::int64_t>(ends), field<std::int64_t>(edge_of));
+      }, WithoutGil());
+  nb::class_<FrontTree>(module, "FrontTree")
+      .def_prop_ro("cycles", &FrontTree::cycles)
+      .def_prop_ro("largest_front", &FrontTree::largest_front)
+      .def_prop_ro("peak_numbers", &FrontTree::peak_numbers);
+  bind_sparse_kernels<float>(module, "sparse_sweep_4", "sparse_components_4");
+  bind_sparse_kernels<double>(module, "sparse_sweep_8", "sparse_components_8");
+}
+
+void bind_blas(nb::module_& module) {
+  module.def("use_blas", [](nb::capsule sgemm, nb::capsule dgemm) {
+    rcf::cpu::gemm<float> = reinterpret_cast<rcf::cpu::Gemm<float>*>(sgemm.data());
+    rcf::cpu::gemm<double> = reinterpret_cast<rcf::cpu::Gemm<double>*>(dgemm.data());
+  });
+}
+#endif
+
 }  // namespace
 
 // The extra level expands RCF_MODULE before nanobind pastes it into other names.
@@ -64,9 +149,7 @@ void bind_dense(nb::module_& module) {
 RCF_DEFINE_MODULE(RCF_MODULE) {
   bind_dense(module);
 #ifndef __CUDACC__
-  module.def("use_blas", [](nb::capsule sgemm, nb::capsule dgemm) {
-    device::gemm<float> = reinterpret_cast<device::Gemm<float>*>(sgemm.data());
-    device::gemm<double> = reinterpret_cast<device::Gemm<double>*>(dgemm.data());
-  });
+  bind_sparse(module);
+  bind_blas(module);
 #endif
 }

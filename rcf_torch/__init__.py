@@ -1,5 +1,6 @@
 """Differentiable effective resistance, curvature and curvature flow on graphs."""
 
+from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
 from rcf_torch.nn import (
     CurvatureLoss,
@@ -21,6 +22,7 @@ __all__ = [
     "Curvature",
     "CurvatureLoss",
     "GeometricFlowLayer",
+    "Plan",
     "ResistanceFlow",
     "curvature_loss",
     "dgsl_rcf",

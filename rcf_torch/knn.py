@@ -9,6 +9,7 @@ from torch import Tensor
 from rcf_torch.engines import affinity, geometry, knn_edges, native, precision
 from rcf_torch.engines.distances import squared_distances
 from rcf_torch.engines.native import Backend
+from rcf_torch.engines.progress import shown
 from rcf_torch.engines.search import Method
 from rcf_torch.graph import checks, read
 from rcf_torch.resistance import Rule, flow_options
@@ -67,6 +68,7 @@ def dgsl_rcf(
     bandwidth: float | Literal["local"] = "local",
     method: Method = "auto",
     backend: Backend = "auto",
+    progress: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Algorithm 1 of the RCF paper: a kNN graph refined by resistance curvature flow.
 
@@ -79,8 +81,9 @@ def dgsl_rcf(
     """
     options = flow_options(n_iter, eta, rule)
     edge_index, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
-    graph = read(edge_index, weight, x.shape[0], backend)
-    weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
+    with shown(progress, "Resistance flow", n_iter):
+        graph = read(edge_index, weight, x.shape[0], backend)
+        weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
     return edge_index, weight.to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
 
 

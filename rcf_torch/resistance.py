@@ -6,7 +6,8 @@ from torch import Tensor
 
 from rcf_torch.engines import geometry
 from rcf_torch.engines.native import Backend
-from rcf_torch.graph import checks, read
+from rcf_torch.engines.progress import shown
+from rcf_torch.graph import Plan, checks, read
 
 Rule = Literal["stable", "paper"]
 
@@ -17,46 +18,53 @@ class Curvature(NamedTuple):
 
 
 def effective_resistance(
-    graph: Tensor,
+    graph: Tensor | Plan,
     edge_weight: Tensor | None = None,
     *,
     num_nodes: int | None = None,
     pairs: Tensor | None = None,
     backend: Backend = "auto",
+    progress: bool = False,
 ) -> Tensor:
     """The exact effective resistance between nodes, with weights as conductances.
 
     ``R_ij = (e_i - e_j)ᵀ L⁺ (e_i - e_j)``, and infinite between components.
 
     Args:
-        graph: Weights ``(..., n, n)``, an integer ``edge_index`` ``(2, E)``, or a sparse tensor.
+        graph: Weights ``(..., n, n)``, an integer ``edge_index`` ``(2, E)`` or a `Plan` of one, or
+            a sparse tensor.
         edge_weight: ``(E,)``, with an ``edge_index``; 1 by default.
         num_nodes: With an ``edge_index``; by default its largest id plus one.
         pairs: ``(2, P)`` node pairs, edges or not, to return instead.
         backend: ``"native"`` insists on the kernels, and ``"torch"`` on their PyTorch twins.
+        progress: Show a bar on standard error.
 
     Returns:
         All pairs ``(..., n, n)`` for a matrix, ``(E,)`` for an ``edge_index``, the same pattern
         for a sparse tensor, and ``(..., P)`` with ``pairs``.
 
     Differentiable in the weights; infinite results pass no gradient. A dense graph costs n³
-    operations, and its backward pass three times that. Weights that are negative, non-finite or
-    not symmetric raise ``ValueError``.
+    operations, a sparse one about two sparse Cholesky factorisations, and the backward pass up to
+    three times as much. Weights that are negative, non-finite or not symmetric raise
+    ``ValueError``; a graph whose factor cannot fit in memory raises ``MemoryError``.
 
     >>> import torch
     >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
     >>> effective_resistance(path, torch.tensor([1, 0.1, 1]), pairs=torch.tensor([[0], [2]]))
     tensor([11.])
     """
-    return read(graph, edge_weight, num_nodes, backend, pairs).resistance()
+    zeros_matter = pairs is None or (isinstance(graph, Tensor) and graph.requires_grad)
+    with shown(progress, "Resistance"):
+        return read(graph, edge_weight, num_nodes, backend, pairs, zeros_matter).resistance()
 
 
 def resistance_curvature(
-    graph: Tensor,
+    graph: Tensor | Plan,
     edge_weight: Tensor | None = None,
     *,
     num_nodes: int | None = None,
     backend: Backend = "auto",
+    progress: bool = False,
 ) -> Curvature:
     """Devriendt and Lambiotte's resistance curvature of the nodes and the edges.
 
@@ -72,13 +80,14 @@ def resistance_curvature(
     >>> resistance_curvature(torch.tensor([[0, 0, 0], [1, 2, 3]])).node
     tensor([-0.5000,  0.5000,  0.5000,  0.5000])
     """
-    given = read(graph, edge_weight, num_nodes, backend)
-    measured = geometry.Geometry(given.layout, given.weight())
+    with shown(progress, "Resistance curvature"):
+        given = read(graph, edge_weight, num_nodes, backend)
+        measured = geometry.Geometry(given.layout, given.weight())
     return Curvature(given.returned(measured.node), given.per_edge(measured.edge))
 
 
 def resistance_flow(
-    graph: Tensor,
+    graph: Tensor | Plan,
     edge_weight: Tensor | None = None,
     *,
     n_iter: int = 1,
@@ -87,6 +96,7 @@ def resistance_flow(
     center: bool = True,
     num_nodes: int | None = None,
     backend: Backend = "auto",
+    progress: bool = False,
 ) -> Tensor:
     """Strengthen the edges of high resistance curvature, and weaken those of low curvature.
 
@@ -112,17 +122,19 @@ def resistance_flow(
     tensor([1.0749, 0.9726, 0.9726, 0.9835])
     """
     options = flow_options(n_iter, eta, rule, center)
-    return read(graph, edge_weight, num_nodes, backend).flow(options)
+    with shown(progress, "Resistance flow", n_iter):
+        return read(graph, edge_weight, num_nodes, backend).flow(options)
 
 
 def curvature_loss(
-    graph: Tensor,
+    graph: Tensor | Plan,
     edge_weight: Tensor | None = None,
     *,
     target: float | None = None,
     reduction: Literal["mean", "none"] = "mean",
     num_nodes: int | None = None,
     backend: Backend = "auto",
+    progress: bool = False,
 ) -> Tensor:
     """How far the edge curvatures are from uniform, or from a target.
 
@@ -143,8 +155,9 @@ def curvature_loss(
         raise ValueError(f"reduction must be 'mean' or 'none', not {reduction!r}")
     if target is not None:
         checks.finite("target", target)
-    given = read(graph, edge_weight, num_nodes, backend)
-    losses = given.returned(geometry.loss(given.layout, given.weight(), target))
+    with shown(progress, "Curvature loss"):
+        given = read(graph, edge_weight, num_nodes, backend)
+        losses = given.returned(geometry.loss(given.layout, given.weight(), target))
     return losses if reduction == "none" or losses.dim() == 0 else losses.mean()
 
 

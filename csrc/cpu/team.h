@@ -2,26 +2,9 @@
 #pragma once
 
 #include "product.h"
+#include "threads.h"
 
 namespace rcf::cpu {
-
-// Fewer operations than this are done sooner than a sleeping thread wakes.
-inline constexpr double kWorkPerThread = 1e6;
-
-inline int threads_for(double work, int available) {
-  return int(larger(1.0, smaller(double(available), work / kWorkPerThread)));
-}
-
-// Calls body(part) for each part, on a thread each.
-template <class Body>
-void in_parallel(int parts, Body body) {
-  if (parts == 1) return body(0);
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) {
-    [[maybe_unused]] const FlushSubnormals flush;
-    body(part);
-  }
-}
 
 // The lanes that work along one row.
 template <class T>
@@ -88,6 +71,7 @@ template <class T>
 struct Team {
   static constexpr bool kBlocksForCache = true;
   int threads;
+  Monitor* monitor;
 
   template <class F>
   void items(int n, F f) const {
@@ -119,7 +103,9 @@ struct Team {
   void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
                Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
-    const int parts = threads_for(double(shape.rows) * shape.columns * shape.depth, threads);
+    const double work = double(shape.rows) * shape.columns * shape.depth;
+    if (work > kWorkPerThread) monitor->poll();
+    const int parts = threads_for(work, threads);
     if (parts == 1) return cpu::product(c, a, b, shape, store);
     const int width = round_up((shape.columns + parts - 1) / parts, 8);
     in_parallel(parts, [&](int part) {

@@ -41,16 +41,22 @@ def _sweeps(is_native: bool) -> blocked.Sweeps:
     return blocked.NativeSweeps if is_native else blocked.TorchSweeps
 
 
+def last_plane(planes: list[Tensor], is_native: bool) -> tuple[Tensor, Tensor]:
+    """By the blocked path: the resistances of [weight], or their tangent for [weight, tangent]."""
+    stacked = precision.for_exact_products(symmetric_part(torch.stack(planes)))
+    result, component = blocked.resistance(stacked, _sweeps(is_native))
+    return result[-1].to(planes[0].dtype), component
+
+
 def _forward(weight: Tensor, is_native: bool) -> tuple[Tensor, Tensor]:
     graphs, n = extent(weight)
     if n == 0 or (is_native and fits_one_team(weight, n, graphs)):
         resistance, component = _fake(weight, is_native)
         native.launch("resistance", graphs, n, weight.contiguous(), resistance, component, n)
         return resistance, component
-    planes = precision.for_exact_products(symmetric_part(weight))[None]
-    resistance, component = blocked.resistance(planes, _sweeps(is_native))
-    resistance = resistance[0].masked_fill(~_connected(component), torch.inf)
-    return resistance.to(weight.dtype), component.to(weight.dtype).contiguous()
+    resistance, component = last_plane([weight], is_native)
+    resistance = resistance.masked_fill(~_connected(component), torch.inf)
+    return resistance, component.to(weight.dtype).contiguous()
 
 
 def _fake(weight: Tensor, is_native: bool) -> tuple[Tensor, Tensor]:
@@ -67,12 +73,10 @@ def _backward(weight: Tensor, component: Tensor, incoming: Tensor, is_native: bo
         native.launch("resistance_backward", graphs, n, *inputs, gradient, n)
         return gradient
     apart = ~_connected(component)
-    planes = symmetric_part(torch.stack([weight, incoming.masked_fill(apart, 0)]))
-    resistance, _ = blocked.resistance(precision.for_exact_products(planes), _sweeps(is_native))
-    return resistance[1].masked_fill(apart, 0).to(weight.dtype)
+    return last_plane([weight, incoming.masked_fill(apart, 0)], is_native)[0].masked_fill(apart, 0)
 
 
-def _twin(weight: Tensor, is_native: bool) -> tuple[Tensor, Tensor]:
+def twin(weight: Tensor, is_native: bool) -> tuple[Tensor, Tensor]:
     if weight.shape[-1] == 0:
         return weight.clone(), weight.sum(-1)
     planes = symmetric_part(weight)[None]
@@ -85,7 +89,7 @@ def _twin(weight: Tensor, is_native: bool) -> tuple[Tensor, Tensor]:
 
 # (weight, is_native) -> all resistances, and for each node the last node of its component.
 resistance = operator(
-    "dense_resistance", forward=_forward, fake=_fake, backward=_backward, twin=_twin
+    "dense_resistance", forward=_forward, fake=_fake, backward=_backward, twin=twin
 )
 
 

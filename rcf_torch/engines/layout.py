@@ -16,18 +16,22 @@ class Layout(ABC):
 
     @abstractmethod
     def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """The resistance at each place, and for each node one node that names its component."""
+        """The resistances, sound on the edges, and for each node one that names its component."""
+
+    @abstractmethod
+    def connected_resistance(self, weight: Tensor) -> Tensor:
+        """The resistances, sound at every place: infinite between components."""
 
     @abstractmethod
     def components(self, weight: Tensor) -> Tensor:
-        """The second of those alone."""
+        """For each node, one that names its component."""
 
     @abstractmethod
     def sum_at_nodes(self, values: Tensor) -> Tensor: ...
 
     @abstractmethod
     def max_at_nodes(self, values: Tensor) -> Tensor:
-        """For values of at least 0; not differentiable."""
+        """For values of at least 0, each met at one end or at both; not differentiable."""
 
     @abstractmethod
     def sum_of_ends(self, node_values: Tensor) -> Tensor: ...
@@ -46,6 +50,9 @@ class DenseLayout(Layout):
     def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         resistance, component = dense.resistance(weight, self.is_native)
         return resistance, component.long()
+
+    def connected_resistance(self, weight: Tensor) -> Tensor:
+        return dense.resistance(weight, self.is_native)[0]
 
     def components(self, weight: Tensor) -> Tensor:
         return dense.components(weight, self.is_native)

@@ -2,18 +2,17 @@
 
 import importlib
 import warnings
-from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import blas
+from rcf_torch.engines import blas, progress
 
 Backend = Literal["auto", "native", "torch"]
 
 
-def _load(name: str) -> ModuleType | None:
+def _load(name: str) -> Any:
     try:
         return importlib.import_module(f"_rcf_native.{name}")
     except ModuleNotFoundError:
@@ -41,11 +40,20 @@ def in_transform() -> bool:
 
 def can_read(tensor: Tensor) -> bool:
     """Whether the values of `tensor` can be looked at: not while tracing, mapping or capturing."""
-    if torch.compiler.is_compiling() or in_transform() or tensor.is_meta:
+    if torch.compiler.is_compiling() or tensor.is_meta:
         return False
+    if in_transform() and (tensor.is_floating_point() or _is_mapped(tensor)):
+        return False  # Node ids that every mapped call shares can still be read.
     if type(tensor) is torch._subclasses.FakeTensor:
         return False
     return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _is_mapped(tensor: Tensor) -> bool:
+    functorch = torch._C._functorch
+    while functorch.is_gradtrackingtensor(tensor):
+        tensor = functorch.get_unwrapped(tensor)
+    return functorch.is_batchedtensor(tensor)
 
 
 def is_chosen(backend: Backend, tensor: Tensor) -> bool:
@@ -72,10 +80,11 @@ def launch(kernel: str, graphs: int, nodes: int, first: Tensor, *rest: object) -
     fields = [first.data_ptr(), *[a.data_ptr() if isinstance(a, Tensor) else a for a in rest]]
     if first.is_cuda:
         run, device = getattr(cuda, kernel), first.get_device()
-        where = (graphs, device, torch._C._cuda_getCurrentRawStream(device))
-        if needed := run(is_double, (*where, 0), *fields):
+        stream = torch._C._cuda_getCurrentRawStream(device)
+        if needed := run(is_double, (graphs, device, stream, 0), *fields):
             scratch = first.new_empty(needed, dtype=torch.uint8)
-            run(is_double, (*where, scratch.data_ptr()), *fields)
+            run(is_double, (graphs, device, stream, scratch.data_ptr()), *fields)
     else:
         with blas.lent_to(cpu, front_size=nodes):
-            getattr(cpu, kernel)(is_double, (graphs, torch.get_num_threads()), *fields)
+            where = (graphs, torch.get_num_threads(), progress.report)
+            getattr(cpu, kernel)(is_double, where, *fields)

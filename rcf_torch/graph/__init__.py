@@ -4,56 +4,49 @@ import torch
 from torch import Tensor
 
 from rcf_torch.engines import native
-from rcf_torch.graph import checks, sparse_tensor
+from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
 from rcf_torch.graph.edge_list import EdgeListGraph
 from rcf_torch.graph.matrix import MatrixGraph
-from rcf_torch.graph.storage import Storage
+from rcf_torch.graph.matrix_entries import MatrixEntriesGraph
+from rcf_torch.graph.plan import Plan
 
 
 def read(
-    graph: Tensor,
+    graph: Tensor | Plan,
     edge_weight: Tensor | None,
     num_nodes: int | None,
     backend: native.Backend,
     pairs: Tensor | None = None,
+    zeros_matter: bool = False,
 ) -> Graph:
-    """Check a graph, and hand it to the engine that suits it."""
+    """Check a graph, and hand it to the engine that suits it.
+
+    `zeros_matter` says that a dense matrix needs results or gradients off its edges too.
+    """
+    if isinstance(graph, Plan):
+        if pairs is not None or num_nodes not in (None, graph.num_nodes):
+            raise ValueError("a Plan fixes num_nodes and pairs: give them when you make it")
+        return EdgeListGraph(graph, _edge_weights(edge_weight, graph.edge_index), backend)
     if not isinstance(graph, Tensor):
-        raise TypeError(f"graph must be a torch.Tensor, not {type(graph).__name__}")
-    if num_nodes is not None:
-        checks.count("num_nodes", num_nodes)
-    is_native = native.is_chosen(backend, graph)
+        raise TypeError(f"graph must be a torch.Tensor or a Plan, not {type(graph).__name__}")
     if graph.layout == torch.strided and not graph.is_floating_point():
-        return _read_edge_list(graph, edge_weight, num_nodes, pairs, is_native)
+        if graph.dim() >= 2 and graph.shape[0] != 2 and graph.shape[-1] == graph.shape[-2]:
+            raise TypeError(f"a weight matrix must be floating, not {graph.dtype}: use .float()")
+        return read(Plan.for_one_call(graph, num_nodes, pairs), edge_weight, None, backend)
 
-    n = _matrix_size(graph, edge_weight, num_nodes)
-    pairs = _checked_pairs(pairs, n, graph)
-    if graph.layout == torch.strided:
-        return MatrixGraph(graph, pairs, is_native)
-    entries = sparse_tensor.entries_of(graph)
-    checks.node_pairs("graph.indices()", entries.indices(), n)
-    storage = Storage(entries.indices(), pairs, n, is_native)
-    values = _as_weights(entries.values())
-    return sparse_tensor.SparseTensorGraph(entries, values, graph.layout, storage)
+    n, is_native = _matrix_size(graph, edge_weight, num_nodes), native.is_chosen(backend, graph)
+    if graph.layout != torch.strided or (is_native and not zeros_matter and _is_mostly_zeros(graph)):
+        return MatrixEntriesGraph(graph, pairs, backend)
+    return MatrixGraph(graph, checks.queried_pairs(pairs, n, graph.device), is_native)
 
 
-def _read_edge_list(
-    edge_index: Tensor,
-    edge_weight: Tensor | None,
-    num_nodes: int | None,
-    pairs: Tensor | None,
-    is_native: bool,
-) -> Graph:
-    is_square = edge_index.dim() >= 2 and edge_index.shape[-1] == edge_index.shape[-2]
-    if edge_index.dim() >= 2 and edge_index.shape[0] != 2 and is_square:
-        raise TypeError(f"a weight matrix must be floating, not {edge_index.dtype}: use .float()")
-    n = checks.node_pairs("edge_index", edge_index, num_nodes)
-    if n is None:
-        raise ValueError("pass num_nodes: it cannot be read off edge_index under compile or vmap")
-    edge_index = edge_index.long()
-    storage = Storage(edge_index, _checked_pairs(pairs, n, edge_index), n, is_native)
-    return EdgeListGraph(edge_index, _edge_weights(edge_weight, edge_index), storage)
+def _is_mostly_zeros(matrix: Tensor) -> bool:
+    """Whether a large matrix is better off as a list. A sample of its rows is enough to tell."""
+    if matrix.dim() != 2 or not native.can_read(matrix) or len(matrix) < 768:
+        return False
+    sample = matrix[:: len(matrix) // 64]
+    return bool(sample.count_nonzero() < 0.03 * sample.numel())
 
 
 def _matrix_size(matrix: Tensor, edge_weight: Tensor | None, num_nodes: int | None) -> int:
@@ -67,13 +60,6 @@ def _matrix_size(matrix: Tensor, edge_weight: Tensor | None, num_nodes: int | No
     if num_nodes is not None and num_nodes != matrix.shape[-1]:
         raise ValueError(f"num_nodes is {num_nodes}, but the matrix has {matrix.shape[-1]} nodes")
     return matrix.shape[-1]
-
-
-def _checked_pairs(pairs: Tensor | None, n: int, graph: Tensor) -> Tensor | None:
-    if pairs is None:
-        return None
-    checks.node_pairs("pairs", pairs, n)
-    return pairs.to(graph.device, torch.int64)
 
 
 def _edge_weights(edge_weight: Tensor | None, edge_index: Tensor) -> Tensor:
@@ -90,10 +76,4 @@ def _edge_weights(edge_weight: Tensor | None, edge_index: Tensor) -> Tensor:
         raise ValueError(
             f"edge_weight is on {edge_weight.device}, but edge_index is on {edge_index.device}"
         )
-    return _as_weights(edge_weight)
-
-
-def _as_weights(values: Tensor) -> Tensor:
-    if values.is_complex():
-        raise TypeError(f"weights must be real, not {values.dtype}")
-    return values if values.is_floating_point() else values.to(torch.get_default_dtype())
+    return checks.as_weights(edge_weight)

@@ -62,8 +62,21 @@ def node_pairs(name: str, pairs: Tensor, num_nodes: int | None) -> int | None:
     return limit
 
 
-def weights(name: str, weight: Tensor) -> None:
-    """Check that no entry is negative or non-finite."""
+def queried_pairs(pairs: Tensor | None, n: int | None, device: torch.device) -> Tensor | None:
+    if pairs is None:
+        return None
+    node_pairs("pairs", pairs, n)
+    return pairs.to(device, torch.int64)
+
+
+def as_weights(values: Tensor) -> Tensor:
+    if values.is_complex():
+        raise TypeError(f"weights must be real, not {values.dtype}")
+    return values if values.is_floating_point() else values.to(torch.get_default_dtype())
+
+
+def weights(name: str, weight: Tensor, indices: Tensor | None = None) -> None:
+    """Check that no entry is negative or non-finite. `indices` place the entries in a matrix."""
     weight = weight.detach()
     if weight.numel() == 0:
         return
@@ -71,6 +84,7 @@ def weights(name: str, weight: Tensor) -> None:
     if not ((lowest >= 0) & (highest < math.inf)):
         place = first_where(~((weight >= 0) & weight.isfinite()))
         value = float(weight[tuple(place)])
+        place = place if indices is None else indices[:, place[0]].tolist()
         raise ValueError(f"{name}{place} is {value:g}, but weights must be finite and not negative")
 
 

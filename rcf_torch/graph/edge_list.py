@@ -7,7 +7,8 @@ from rcf_torch.engines import native, precision
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
-from rcf_torch.graph.storage import Storage
+from rcf_torch.graph.plan import Plan
+from rcf_torch.graph.storage import SparseStorage
 
 
 class EdgeListGraph(Graph):
@@ -15,23 +16,31 @@ class EdgeListGraph(Graph):
 
     _symmetric_fix = "torch_geometric.utils.to_undirected(edge_index, edge_weight, reduce='mean')"
 
-    def __init__(self, edge_index: Tensor, edge_weight: Tensor, storage: Storage) -> None:
-        self.storage, self.layout = storage, storage.layout
-        self.dtype, self.device = edge_weight.dtype, edge_weight.device
+    def __init__(self, plan: Plan, edge_weight: Tensor, backend: native.Backend) -> None:
+        self.storage = storage = plan.storage(backend)
+        self.layout, self.dtype, self.device = storage.layout, edge_weight.dtype, edge_weight.device
+        self.edge_index, count = plan.edge_index.to(storage.device), edge_weight.shape[0]
+        self.place = storage.places[:count]
+        self.pair_places = None if plan.pairs is None else storage.places[count:]
+
         readable = native.can_read(edge_weight)
         self.entries = precision.at_least_float32(edge_weight).to(storage.device)
         if readable:
-            checks.weights("edge_weight", self.entries)
+            self._check_values()
             self.entries = precision.wide_enough(self.entries, *checks.positive_range(self.entries))
+        if plan.pairs is not None and isinstance(storage, SparseStorage):
+            self.entries = self.entries.double()  # Rounding adds up between far pairs.
 
-        self.edge_index = edge_index.to(storage.device)
-        source, target = self.edge_index
-        self.place, self.is_loop = storage.entry_places, source == target
+        source, target = self.edge_index[0], self.edge_index[1]
+        self.is_loop = source == target
         self.way = self.place + storage.size * (source > target)
         conductors = self.entries.masked_fill(self.is_loop, 0)
         self.by_way = conductors.new_zeros(2 * storage.size).scatter_add(0, self.way, conductors)
         if readable:
             self._check_directions()
+
+    def _check_values(self) -> None:
+        checks.weights("edge_weight", self.entries)
 
     def _check_directions(self) -> None:
         there, back = self.by_way.detach().view(2, -1)
@@ -54,10 +63,10 @@ class EdgeListGraph(Graph):
         return self.storage.arrange(there / ways + back / ways)
 
     def resistance(self) -> Tensor:
-        resistance, _ = self.layout.resistance(self.weight())
-        if self.storage.pair_places is None:
+        resistance = self.layout.connected_resistance(self.weight())
+        if self.pair_places is None:
             return self.per_edge(resistance)
-        return self.returned(resistance.flatten().gather(0, self.storage.pair_places))
+        return self.returned(resistance.flatten().gather(0, self.pair_places))
 
     def flow(self, options: FlowOptions) -> Tensor:
         flowed = self.flowed(options).flatten().gather(0, self.place)

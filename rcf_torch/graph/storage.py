@@ -3,23 +3,37 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense
-from rcf_torch.engines.layout import DenseLayout
+from rcf_torch.engines import dense, planning
+from rcf_torch.engines.layout import DenseLayout, Layout
+from rcf_torch.engines.sparse import SparseLayout
 
 
 class Storage:
-    """An edge list as one dense matrix. Both directions of a pair have the same place."""
+    """Both directions of a pair have the same place. Entries come first, then any queried pairs."""
 
-    def __init__(self, edge_index: Tensor, pairs: Tensor | None, n: int, is_native: bool) -> None:
+    layout: Layout
+    device: torch.device
+    size: int
+    places: Tensor
+
+    def arrange(self, by_place: Tensor) -> Tensor:
+        """Weights by place, as the layout stores them."""
+        return by_place
+
+
+class DenseStorage(Storage):
+    def __init__(self, pairs: Tensor, n: int, is_native: bool) -> None:
         dense.check_size(n, is_native)
-        self.layout, self.device = DenseLayout(is_native), edge_index.device
+        self.layout, self.device = DenseLayout(is_native), pairs.device
         self.n, self.size = n, n * n
-        self.entry_places = self._places(edge_index)
-        self.pair_places = None if pairs is None else self._places(pairs)
-
-    def _places(self, pairs: Tensor) -> Tensor:
-        return torch.minimum(pairs[0], pairs[1]) * self.n + torch.maximum(pairs[0], pairs[1])
+        self.places = torch.minimum(pairs[0], pairs[1]) * n + torch.maximum(pairs[0], pairs[1])
 
     def arrange(self, by_place: Tensor) -> Tensor:
         upper = by_place.view(self.n, self.n)
         return upper + upper.mT
+
+
+class SparseStorage(Storage):
+    def __init__(self, analysis: planning.Analysis, gpu: torch.device | None) -> None:
+        self.layout, self.device = SparseLayout(analysis, gpu), analysis.ends.device
+        self.size, self.places = analysis.ends.shape[1], analysis.edge_of

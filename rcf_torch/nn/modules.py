@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from rcf_torch.engines import mixing
 from rcf_torch.engines.native import Backend
-from rcf_torch.graph import checks
+from rcf_torch.graph import Plan, checks
 from rcf_torch.nn.layer import batch_graph_loss
 from rcf_torch.resistance import Rule, flow_options, resistance_flow
 
@@ -32,7 +32,7 @@ class ResistanceFlow(nn.Module):
         self.backend: Backend = backend
 
     def forward(
-        self, graph: Tensor, edge_weight: Tensor | None = None, num_nodes: int | None = None
+        self, graph: Tensor | Plan, edge_weight: Tensor | None = None, num_nodes: int | None = None
     ) -> Tensor:
         return resistance_flow(
             graph,

@@ -15,7 +15,10 @@ using Values = std::vector<T>;
 
 struct OnCpu {
   template <class Job>
-  void operator()(const Job& job, std::size_t graphs) const { cpu::launch<T>(job, {graphs, 1}); }
+  void operator()(const Job& job, std::size_t graphs) const {
+    cpu::Monitor monitor;
+    cpu::launch<T>(job, {graphs, 1}, monitor);
+  }
 };
 
 // One block of two warps takes all the graphs, so it reuses its memory.

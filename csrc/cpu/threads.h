@@ -1,0 +1,38 @@
+// OpenMP threads, which on Linux are the ones that torch uses.
+#pragma once
+
+#include <exception>
+#include <vector>
+
+#include "monitor.h"
+#include "simd.h"
+
+namespace rcf::cpu {
+
+// Fewer operations than this are done sooner than a sleeping thread wakes.
+inline constexpr double kWorkPerThread = 1e6;
+
+inline int threads_for(double work, int available) {
+  return int(larger(1.0, smaller(double(available), work / kWorkPerThread)));
+}
+
+// Calls body(part) for each part, on a thread each, and passes on the first part's failure.
+template <class Body>
+void in_parallel(int parts, Body body) {
+  if (parts == 1) return body(0);
+  std::vector<std::exception_ptr> failures(parts);
+#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  for (int part = 0; part < parts; ++part) {
+    [[maybe_unused]] const FlushSubnormals flush;
+    try {
+      body(part);
+    } catch (...) {
+      failures[part] = std::current_exception();
+    }
+  }
+  for (const auto& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace rcf::cpu

@@ -1,0 +1,76 @@
+"""Ordering and symbolic analysis for the sparse engine."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import dense, memory, native
+from rcf_torch.engines.operator import define
+
+MOST_NODES = 100_000_000
+MOST_PAIRS = 1_000_000_000
+_BYTES_PER_NODE, _BYTES_PER_PAIR = 200, 80
+
+# Nested dissection takes about 4,000 cycles an edge, and at best halves each of a few sweeps.
+_CYCLES_PER_EDGE_WORTH_DISSECTING = 3000
+
+FACTOR = "the exact factor of this graph, which has no small separators,"
+
+
+class Analysis(NamedTuple):
+    """For P pairs that name U different edges among n nodes. All are on the CPU."""
+
+    edge_of: Tensor  # (P,); self-loops have the extra edge U
+    ends: Tensor  # (2, U + 1)
+    nodes: Tensor  # (n, 0): only its length matters
+    fronts: Tensor  # see csrc/sparse/plan.h
+    costs: Tensor  # cycles of one sweep, numbers held at once, size of the largest front
+
+
+def analyse(pairs: Tensor, num_nodes: int | None) -> Analysis:
+    return Analysis(*_analyse_op(pairs.cpu(), -1 if num_nodes is None else num_nodes))
+
+
+def _analyse(pairs: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    pairs, count = pairs.long().contiguous(), pairs.shape[1]
+    if n < 0:
+        n = int(pairs.max()) + 1 if count else 1
+    if n > MOST_NODES or count > MOST_PAIRS:
+        raise ValueError(
+            f"the sparse engine holds at most {MOST_NODES:,} nodes and {MOST_PAIRS:,} entries, not "
+            f"{n:,} and {count:,}; node ids must count from 0"
+        )
+    memory.check(n * _BYTES_PER_NODE + count * _BYTES_PER_PAIR, f"planning for {n:,} nodes")
+    pattern = native.cpu.Pattern(pairs.data_ptr(), count, n)
+    tree = pattern.by_minimum_degree()
+    if tree.cycles > _CYCLES_PER_EDGE_WORTH_DISSECTING * (pattern.edges + n):
+        tree = min(tree, _by_nested_dissection(pattern), key=lambda option: option.cycles)
+    memory.check(4 * tree.peak_numbers, FACTOR)
+    dense.check_size(tree.largest_front, is_native=True)
+
+    fronts = torch.empty(pattern.plan_size(tree), dtype=torch.int32, device="cpu")
+    ends, edge_of = pairs.new_empty(2, pattern.edges + 1), pairs.new_empty(count)
+    pattern.write_plan(tree, fronts.data_ptr(), ends.data_ptr(), edge_of.data_ptr())
+    costs = pairs.new_tensor([int(tree.cycles), int(tree.peak_numbers), tree.largest_front])
+    return edge_of, ends, pairs.new_empty(n, 0), fronts, costs
+
+
+def _by_nested_dissection(pattern: Any) -> Any:
+    import pymetis
+
+    index = pymetis.zero_copy_dtype()
+    graph = pymetis.CSRAdjacency(pattern.starts.astype(index), pattern.neighbours.astype(index))
+    order, _ = pymetis.nested_dissection(graph)
+    return pattern.in_order(np.asarray(order, dtype=np.int32))
+
+
+def _fake(pairs: Tensor, n: Any) -> tuple[Tensor, ...]:
+    unknown = torch.library.get_ctx().new_dynamic_size
+    shapes: Any = pairs.shape[1], (2, unknown(min=1)), (unknown(min=1) if n < 0 else n, 0), 3
+    edge_of, ends, nodes, costs = (pairs.new_empty(shape, dtype=torch.int64) for shape in shapes)
+    return edge_of, ends, nodes, pairs.new_empty(unknown(), dtype=torch.int32), costs
+
+
+_analyse_op = define("sparse_analysis", _analyse, _fake)

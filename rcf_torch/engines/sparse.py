@@ -1,0 +1,122 @@
+"""The sparse engine: the resistances of a planned list of edges, on the CPU."""
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import blas, dense, memory, native, planning, progress
+from rcf_torch.engines.layout import Layout
+from rcf_torch.engines.operator import define, empty_like, operator
+
+
+class SparseLayout(Layout):
+    """One place for each edge of an analysis. `gpu` may take over graphs with a dense factor."""
+
+    def __init__(self, analysis: planning.Analysis, gpu: torch.device | None) -> None:
+        self.analysis, self.gpu = analysis, gpu
+        self.low, self.high = analysis.ends[0], analysis.ends[1]
+        self.n = analysis.nodes.shape[0]
+        self._label: Tensor | None = None  # A flow never changes which edges exist.
+
+    def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        _, ends, _, fronts, costs = self.analysis
+        return _resistance(weight, ends, fronts, costs, self.n, self.gpu), self.components(weight)
+
+    def components(self, weight: Tensor) -> Tensor:
+        if self._label is None:
+            self._label = _components(weight.detach(), self.analysis.ends, self.n)
+        return self._label
+
+    def connected_resistance(self, weight: Tensor) -> Tensor:
+        label = self.components(weight)
+        apart = label.gather(0, self.low) != label.gather(0, self.high)
+        return self.resistance(weight.masked_fill(apart, 0))[0].masked_fill(apart, torch.inf)
+
+    def sum_at_nodes(self, values: Tensor) -> Tensor:
+        # A hub's terms are added one by one, which float32 would not survive.
+        wide = values.double()
+        sums = wide.new_zeros(self.n).scatter_add_(0, self.low, wide)
+        return sums.scatter_add_(0, self.high, wide).to(values.dtype)
+
+    def max_at_nodes(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.n).scatter_reduce_(0, self.low, values.detach(), "amax")
+
+    def sum_of_ends(self, node_values: Tensor) -> Tensor:
+        return node_values.gather(0, self.low) + node_values.gather(0, self.high)
+
+    def either_end(self, node_values: Tensor) -> Tensor:
+        return node_values.gather(0, self.low)
+
+
+def _is_faster_on(gpu: torch.device, weight: Tensor, n: int, cycles: int) -> bool:
+    """Rough seconds on each side: the GPU's dense path is bound by launches and by memory."""
+    if 12 * n * n * weight.element_size() > torch.cuda.mem_get_info(gpu)[0]:
+        return False
+    on_gpu = 1e-5 * n + 1e-13 * n**3 * (1 if weight.dtype == torch.float32 else 8)
+    return on_gpu < cycles / 2.5e9 / torch.get_num_threads() ** 0.6
+
+
+def _as_matrix(values: Tensor, ends: Tensor, n: int) -> Tensor:
+    """Twice the values in one triangle: the dense engine takes the symmetric part."""
+    return values.new_zeros(n, n).index_put((ends[0], ends[1]), 2 * values)
+
+
+def _sweep(
+    weight: Tensor,
+    tangent: Tensor | None,
+    ends: Tensor,
+    fronts: Tensor,
+    costs: Tensor,
+    n: int,
+    gpu: torch.device | None,
+) -> Tensor:
+    cycles, numbers, largest_front = costs.tolist()
+    if gpu is not None and _is_faster_on(gpu, weight, n, cycles):
+        return _sweep_on(gpu, weight, tangent, ends.to(gpu), n).cpu()
+    planes = 1 if tangent is None else 2
+    memory.check(planes * numbers * weight.element_size(), planning.FACTOR)
+    weight, result = weight.contiguous(), empty_like(weight)
+    tangent = None if tangent is None else tangent.contiguous()
+    result[-1] = 0
+    addresses = (0 if t is None else t.data_ptr() for t in (fronts, weight, tangent, result))
+    kernel = getattr(native.cpu, f"sparse_sweep_{weight.element_size()}")
+    with blas.lent_to(native.cpu, largest_front):
+        kernel(*addresses, torch.get_num_threads(), progress.report)
+    return result
+
+
+def _sweep_on(gpu: torch.device, weight: Tensor, tangent: Tensor | None, ends: Tensor, n: int) -> Tensor:
+    planes = [_as_matrix(v.to(gpu), ends, n) for v in (weight, tangent) if v is not None]
+    return dense.last_plane(planes, is_native=True)[0][ends[0], ends[1]]
+
+
+def _forward(
+    weight: Tensor, ends: Tensor, fronts: Tensor, costs: Tensor, n: int, gpu: torch.device | None
+) -> Tensor:
+    resistance = _sweep(weight, None, ends, fronts, costs, n, gpu)
+    progress.finish_call()
+    return resistance
+
+
+def _twin(weight: Tensor, ends: Tensor, fronts: Tensor, costs: Tensor, n: int, _: object) -> Tensor:
+    dense.check_size(n, is_native=False)
+    return dense.twin(_as_matrix(weight, ends, n), False)[0][ends[0], ends[1]]
+
+
+# Places of weight 0 between components are finite but meaningless, and must get no gradient.
+_resistance = operator(
+    "sparse_resistance",
+    forward=_forward,
+    fake=lambda weight, *_: empty_like(weight),
+    backward=_sweep,
+    twin=_twin,
+)
+
+
+def _label_components(weight: Tensor, ends: Tensor, n: int) -> Tensor:
+    weight, label = weight.contiguous(), ends.new_empty(n)
+    kernel = getattr(native.cpu, f"sparse_components_{weight.element_size()}")
+    kernel(ends.data_ptr(), weight.data_ptr(), len(weight), n, label.data_ptr())
+    return label
+
+
+_components = define("sparse_components", _label_components, lambda _, ends, n: ends.new_empty(n))
