@@ -1,14 +1,13 @@
 """The sparse engine against the RCF authors' package and NetworKit: float32, planning included."""
 
 import multiprocessing
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import authors
 import inputs
 import torch
-from timing import duration, header, main, once, race, row, with_backward
+from timing import duration, header, main, once, peak_memory, race, row, with_backward
 
 import rcf_torch as rcf
 
@@ -53,7 +52,7 @@ def measure_scale(n):
     rcf.resistance_flow(*rcf.knn_graph(points[:1000], 10))
     search = once(lambda: graph.extend(rcf.knn_graph(points, 10)))
     flow = once(lambda: rcf.resistance_flow(*graph, n_iter=5))
-    return search, flow, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return search, flow, peak_memory()
 
 
 def scale(_):
@@ -78,7 +77,7 @@ def networks(_):
     import networkit
 
     header("All edge resistances", "rcf_torch, exact", "NetworKit, ε = 0.1", "Its largest error")
-    for name in ("as-topology.edges.gz", "wiki-Vote.txt.gz", "out.opsahl-powergrid"):
+    for name in ("as-topology.edges.gz", "out.opsahl-powergrid"):
         edge_index = inputs.real_graph(name)
         graph = networkit.Graph(int(edge_index.max()) + 1)
         for u, v in edge_index.T.tolist():
@@ -89,7 +88,7 @@ def networks(_):
         theirs = once(rival.runParallelApproximation)
         ids = [graph.edgeId(u, v) for u, v in edge_index.T.tolist()]
         error = torch.tensor(rival.scores())[ids] / rcf.effective_resistance(edge_index) - 1
-        row(name.split(".")[name.startswith("out")], duration(ours), duration(theirs), f"{error.abs().max():.0%}")
+        row(name, duration(ours), duration(theirs), f"{error.abs().max():.0%}")
 
 
 def agreement(device):

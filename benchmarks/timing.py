@@ -39,6 +39,11 @@ def with_backward(function, x):
     return lambda: torch.autograd.grad(function(x), x, incoming)
 
 
+def peak_memory():
+    """The most bytes that this process has held. getrusage would count its parent's too."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def duration(seconds):
     if seconds < 1:
         return f"{seconds * 1e3:.3g} ms"

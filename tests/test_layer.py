@@ -181,6 +181,8 @@ def test_insertion_changes_only_training():
     assert list(model.state_dict()) == list(plain.state_dict())
     model[1].eval()
     assert_close(model(x), plain[2](rcf.GeometricFlowLayer()(plain[:2](x))))
+    with torch.no_grad():
+        assert torch.equal(model[1](x), plain[1](x))
     assert torch.equal(model.eval()(x), plain(x))
 
 

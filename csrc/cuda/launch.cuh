@@ -12,7 +12,7 @@
 
 namespace rcf::cuda {
 
-inline constexpr int kMostThreads = RCF_THREADS;
+inline constexpr int kMostThreads = 512;
 
 struct Launch {
   std::size_t graphs;
@@ -65,7 +65,7 @@ std::size_t launch(const Job& job, Launch where) {
   const auto stream = reinterpret_cast<cudaStream_t>(where.stream);
 
   // With graphs to spare, narrow blocks let several share a processor and hide each other's waits.
-  const int per_node = where.graphs > processors ? RCF_PER : Row<T>::kLanes;
+  const int per_node = where.graphs <= processors ? Row<T>::kLanes : job.n <= kWarp ? 1 : 2;
   const int threads = std::min(kMostThreads, round_up(per_node * job.n, kWarp));
 
   if (bytes <= std::size_t(capacity)) {

@@ -3,19 +3,6 @@
 
 #include "../star_mesh/matrix.h"
 
-#ifndef RCF_ROW_LANES
-#define RCF_ROW_LANES 8
-#endif
-#ifndef RCF_THREADS
-#define RCF_THREADS 512
-#endif
-#ifndef RCF_PER
-#define RCF_PER 2
-#endif
-#ifndef RCF_SLICES
-#define RCF_SLICES 2
-#endif
-
 namespace rcf::cuda {
 
 inline constexpr int kWarp = 32;
@@ -43,7 +30,7 @@ RCF_KERNEL Dual<T> lane_sum(unsigned lanes, Dual<T> x) {
 // The lanes that work along one row. Each keeps its own columns from pass to pass.
 template <class T>
 struct Row {
-  static constexpr int kLanes = RCF_ROW_LANES, kTogether = 5;
+  static constexpr int kLanes = 8, kTogether = 5;
   int n, lane;
   unsigned group;
 
@@ -170,7 +157,7 @@ struct Team {
   RCF_KERNEL void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
                           Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
-    constexpr int kSlices = RCF_SLICES;
+    constexpr int kSlices = 2;
     const int slice = threadIdx.x % kSlices, lanes = round_up(shape.columns * kSlices, kWarp);
     RCF_ROLLED
     for (int lane = threadIdx.x; lane < lanes; lane += blockDim.x) {
@@ -185,7 +172,7 @@ struct Team {
         for (int i = 0; i < kPanel; ++i) {
           load_quad(a, i, k, left);
           RCF_UNROLL
-          for (int l = 0; l < kPanel; ++l) sum[i] += left[l] * right[l];
+          for (int l = 0; l < kPanel; ++l) add_product(sum[i], left[l], right[l]);
         }
       }
       RCF_UNROLL

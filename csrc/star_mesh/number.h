@@ -64,6 +64,17 @@ RCF_INLINE auto operator*(Dual<A> a, Dual<B> b) {
   return Dual{a.value * b.value, a.value * b.tangent + a.tangent * b.value};
 }
 
+// sum += a b. For pairs this is three fused multiply-adds, where the operators would take four steps.
+template <class Sum, class A, class B>
+RCF_INLINE void add_product(Sum& sum, A a, B b) { sum += a * b; }
+
+template <class Sum, class A, class B>
+RCF_INLINE void add_product(Dual<Sum>& sum, Dual<A> a, Dual<B> b) {
+  sum.value += a.value * b.value;
+  sum.tangent += a.value * b.tangent;
+  sum.tangent += a.tangent * b.value;
+}
+
 template <class T>
 struct RealOf {
   using type = T;

@@ -58,9 +58,9 @@ RCF_KERNEL void eliminate_panel(Crew crew, const Front<Number> front, int lo) {
     RCF_UNROLL
     for (int j = v + 1; j < kPanel; ++j) {
       share[v][j] = degree[v].divide(weight[v][j]);
-      outside[j] += share[v][j] * outside[v];
+      add_product(outside[j], share[v][j], outside[v]);
       RCF_UNROLL
-      for (int l = j + 1; l < kPanel; ++l) weight[j][l] += share[v][j] * weight[v][l];
+      for (int l = j + 1; l < kPanel; ++l) add_product(weight[j][l], share[v][j], weight[v][l]);
     }
   }
 
@@ -70,7 +70,7 @@ RCF_KERNEL void eliminate_panel(Crew crew, const Front<Number> front, int lo) {
     for (int v = 0; v < kPanel; ++v) {
       row[v] = at(front.matrix, lo + v);
       RCF_UNROLL
-      for (int u = 0; u < v; ++u) row[v] += share[u][v] * row[u];
+      for (int u = 0; u < v; ++u) add_product(row[v], share[u][v], row[u]);
     }
     RCF_UNROLL
     for (int v = 0; v < kPanel; ++v) at.store(front.shares, lo + v, degree[v].divide(row[v]));
@@ -110,7 +110,7 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
       const auto outward = at(front.shares, lo + x);
       if (x + 1 < kPanel) total[mass(x)] += front.weighed(at, outward);
       RCF_UNROLL
-      for (int v = x; v < kPanel; ++v) total[reach(v, x)] += at(means, v) * outward;
+      for (int v = x; v < kPanel; ++v) add_product(total[reach(v, x)], at(means, v), outward);
     }
   });
 
@@ -119,7 +119,7 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
     RCF_UNROLL
     for (int j = v + 1; j < kPanel; ++j) {
       RCF_UNROLL
-      for (int x = 0; x <= v; ++x) sum[reach(v, x)] += share[v][j] * sum[reach(j, x)];
+      for (int x = 0; x <= v; ++x) add_product(sum[reach(v, x)], share[v][j], sum[reach(j, x)]);
     }
     Number t[kPanel], spread = sum[reach(v, v)];
     RCF_UNROLL
@@ -127,15 +127,15 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
       t[u] = sum[reach(u, v)];
       RCF_UNROLL
       for (int j = v + 1; j < kPanel; ++j) {
-        if (j != u) t[u] += share[v][j] * resistance[j][u];
+        if (j != u) add_product(t[u], share[v][j], resistance[j][u]);
       }
-      spread += share[v][u] * t[u];
+      add_product(spread, share[v][u], t[u]);
     }
     offset[v] = share[v][v] + constant<Number>(-0.5) * spread;
     RCF_UNROLL
     for (int u = v + 1; u < kPanel; ++u) resistance[v][u] = resistance[u][v] = t[u] + offset[v];
     RCF_UNROLL
-    for (int x = 0; x < v; ++x) sum[reach(v, x)] += offset[v] * sum[mass(x)];
+    for (int x = 0; x < v; ++x) add_product(sum[reach(v, x)], offset[v], sum[mass(x)]);
   }
 
   crew.each(hi, front.size, [&](auto at) {
@@ -144,7 +144,7 @@ RCF_KERNEL void recover_panel(Crew crew, const Front<Number> front, const Matrix
     for (int v = kPanel - 1; v >= 0; --v) {
       row[v] = at(means, v) + front.weighed(at, offset[v]);
       RCF_UNROLL
-      for (int j = v + 1; j < kPanel; ++j) row[v] += share[v][j] * row[j];
+      for (int j = v + 1; j < kPanel; ++j) add_product(row[v], share[v][j], row[j]);
     }
     RCF_UNROLL
     for (int v = 0; v < kPanel; ++v) at.store(front.matrix, lo + v, row[v]);

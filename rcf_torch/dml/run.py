@@ -80,6 +80,7 @@ def _fit(learner: Learner, checkpoint: Path | None) -> lightning.Trainer:
     trainer = _trainer(learner.config)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".*module\(s\) in eval mode")  # They are frozen.
+        warnings.filterwarnings("ignore", r".*not have many workers")  # That is data.workers.
         warnings.filterwarnings("ignore", r".*LeafSpec")  # Lightning's own use of torch
         trainer.fit(learner, ckpt_path=checkpoint)
     return trainer
@@ -111,7 +112,7 @@ def _test(
     figures, embeddings = evaluation.evaluate(network.to(device), test_images, config)
     if config.evaluation.untrained:
         torch.manual_seed(config.seed)
-        features = evaluation.embed(model.build(config).backbone.to(device), test_images, config)
+        features = evaluation.embed(model.Embedder(config.model).backbone.to(device), test_images, config)
         figures["inductive, untrained backbone"] = metrics.measure(features, labels)
     if export and ranks.position()[0] == 0:
         _export(export, embeddings, split)

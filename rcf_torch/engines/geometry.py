@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rcf_torch.engines import native
 from rcf_torch.engines.layout import Layout
+from rcf_torch.engines.operator import needs_tape
 
 
 class FlowOptions(NamedTuple):
@@ -28,10 +29,13 @@ class Components:
         sums = torch.zeros_like(wide).scatter_add(-1, self.label, wide)
         return sums.to(node_values.dtype).gather(-1, self.label)
 
-    def mean(self, values: Tensor, chosen: Tensor) -> Tensor:
-        """The mean over the edges where `chosen` is 1; `values` is 0 elsewhere."""
-        total, count = (self.total(self.layout.sum_at_nodes(v)) for v in (values, chosen))
-        return self.layout.either_end(total / count.clamp(min=1))
+    def count(self, chosen: Tensor) -> Tensor:
+        """What `mean` divides by, for the edges where `chosen` is 1."""
+        return self.total(self.layout.sum_at_nodes(chosen)).clamp(min=1)
+
+    def mean(self, values: Tensor, count: Tensor) -> Tensor:
+        """The mean over the counted edges; `values` is 0 elsewhere."""
+        return self.layout.either_end(self.total(self.layout.sum_at_nodes(values)) / count)
 
     def max(self, values: Tensor) -> Tensor:
         """The maximum of values that are positive on the edges and 0 elsewhere.
@@ -42,10 +46,10 @@ class Components:
         by_node = self.layout.max_at_nodes(values)
         top = torch.zeros_like(by_node).scatter_reduce(-1, self.label, by_node, "amax")
         top = self.layout.either_end(top.gather(-1, self.label).clamp(min=limits.tiny))
-        if not (values.requires_grad or native.in_transform() or torch.compiler.is_compiling()):
+        if not needs_tape(values):
             return top
         tied = (values >= top * (1 - 128 * limits.eps)).to(values.dtype)
-        return top + self.mean(tied * (values - values.detach()), tied)
+        return top + self.mean(tied * (values - values.detach()), self.count(tied))
 
 
 class Geometry:
@@ -70,11 +74,13 @@ class Geometry:
 
 
 def flow(layout: Layout, weight: Tensor, options: FlowOptions) -> Tensor:
+    edges = None
     for step in range(options.steps):
         now = Geometry(layout, weight)
         excess = now.edge
         if options.center:
-            excess = (excess - now.components.mean(excess, now.is_edge)) * now.is_edge
+            edges = now.components.count(now.is_edge) if edges is None else edges
+            excess = (excess - now.components.mean(excess, edges)) * now.is_edge
         if options.paper:
             weight = now.weight / _length_factor(excess, options.eta, step)
         else:
@@ -103,7 +109,8 @@ def loss(layout: Layout, weight: Tensor, target: float | None) -> Tensor:
     degree = layout.sum_at_nodes(now.weight)
     mean_degree = now.components.total(degree) / now.components.total(torch.ones_like(degree))
     relative = now.edge / layout.either_end(mean_degree.masked_fill(mean_degree == 0, 1))
-    goal = now.components.mean(relative, now.is_edge) if target is None else target
+    components = now.components
+    goal = components.mean(relative, components.count(now.is_edge)) if target is None else target
     error = ((relative - goal) * now.is_edge).square()
     total, count = (layout.sum_at_nodes(v).sum(-1) for v in (error, now.is_edge))
     return total / count.clamp(min=1)

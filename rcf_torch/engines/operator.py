@@ -97,7 +97,7 @@ def empty_like(x: Tensor) -> Tensor:
 
 def needs_tape(x: Tensor) -> bool:
     """Whether a backward pass may follow. A traced program can be run with gradients later."""
-    return _is_traced() or (x.requires_grad and torch.is_grad_enabled())
+    return _is_traced() or native.in_transform() or (x.requires_grad and torch.is_grad_enabled())
 
 
 def _is_traced() -> bool:

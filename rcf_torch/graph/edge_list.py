@@ -5,6 +5,7 @@ from torch import Tensor
 
 from rcf_torch.engines import native, precision
 from rcf_torch.engines.geometry import FlowOptions
+from rcf_torch.engines.operator import needs_tape
 from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
 from rcf_torch.graph.plan import Plan
@@ -56,10 +57,12 @@ class EdgeListGraph(Graph):
 
     def weight(self) -> Tensor:
         there, back = self.by_way.view(2, self.storage.size)
-        # An edge of weight 0 that is listed both ways still shares its gradient.
-        listed = torch.zeros_like(self.by_way).scatter(0, self.way, 1).view(2, self.storage.size)
-        present = there.detach().sign() + back.detach().sign()
-        ways = torch.where(present > 0, present, listed.sum(0).clamp(min=1))
+        ways = there.detach().sign() + back.detach().sign()
+        if needs_tape(self.by_way):
+            # An edge of weight 0 that is listed both ways still shares its gradient.
+            listed = torch.zeros_like(self.by_way).scatter(0, self.way, 1)
+            ways = torch.where(ways > 0, ways, listed.view(2, self.storage.size).sum(0))
+        ways = ways.clamp(min=1)
         return self.storage.arrange(there / ways + back / ways)
 
     def resistance(self) -> Tensor:

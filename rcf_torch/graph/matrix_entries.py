@@ -1,5 +1,6 @@
 """Graphs given as matrices that are mostly zeros: torch sparse tensors, and large dense ones."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,13 @@ def _entries(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return entries.indices(), entries.values()
 
 
+def _zeros(shape: torch.Size, like: Tensor) -> Tensor:
+    if not like.is_cpu:
+        return like.new_zeros(shape)
+    # NumPy gets its zeros from the system, untouched; torch writes each one.
+    return torch.from_numpy(np.zeros(shape.numel() * like.itemsize, np.uint8)).view(like.dtype).view(shape)
+
+
 class MatrixEntriesGraph(EdgeListGraph):
     """The stored entries of a matrix, which like any matrix holds both directions of each edge."""
 
@@ -44,7 +52,7 @@ class MatrixEntriesGraph(EdgeListGraph):
     def _as_entries(self, values: Tensor) -> Tensor:
         values = self.returned(values)
         if self.form == torch.strided:
-            return values.new_zeros(self.shape).index_put_(tuple(self.indices), values)
+            return _zeros(self.shape, values).index_put_(tuple(self.indices), values)
         result = torch.sparse_coo_tensor(
             self.indices, values, self.shape, is_coalesced=True, check_invariants=False
         )

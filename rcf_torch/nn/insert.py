@@ -3,6 +3,7 @@
 import difflib
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from rcf_torch.nn.layer import GeometricFlowLayer
@@ -17,8 +18,8 @@ class _MixOutput:
         self.model, self.name, self.layer = model, name, layer
 
     def __call__(self, module: nn.Module, args: Any, output: Any) -> Any:
-        # The whole model's mode counts: a frozen part is often kept in eval() while training.
-        self.layer.training = self.model.training
+        # A part in eval() is either frozen inside a training step, or being used for inference.
+        self.layer.training = self.model.training and (module.training or torch.is_grad_enabled())
         if isinstance(output, Tensor):
             return self.layer(output)
         if type(output) in (tuple, list) and isinstance(output[0], Tensor):
@@ -39,7 +40,8 @@ def insert_flow_layer(model: Model, after: str, **options: Any) -> Model:
         options: For `GeometricFlowLayer`.
 
     Returns:
-        ``model``. The layer follows its ``train()`` and ``eval()``; `flow_layers` finds it.
+        ``model``. `flow_layers` finds the layer. It follows the model's ``train()`` and ``eval()``,
+        and also rests while the submodule is in ``eval()`` with gradients off.
 
     An unknown name raises ``ValueError`` with the closest ones.
 
