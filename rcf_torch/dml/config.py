@@ -125,6 +125,8 @@ class Config:
             "evaluation.every": self.evaluation.every,
             "evaluation.batch_size": self.evaluation.batch_size,
             "evaluation.k": self.evaluation.k,
+            "layer.k": self.layer.k,
+            "curvature.k": self.curvature.k,
             "batch.size": size,
             "batch.per_class": per_class,
             "hardware.devices": ranks,
