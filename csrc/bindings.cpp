@@ -16,6 +16,8 @@
 #include "cpu/launch.h"
 #include "sparse/minimum_degree.h"
 #include "sparse/multifrontal.h"
+#include "transport/routes.h"
+#include "transport/wasserstein.h"
 #endif
 
 namespace nb = nanobind;
@@ -133,6 +135,36 @@ void bind_sparse(nb::module_& module) {
   bind_sparse_kernels<double>(module, "sparse_sweep_8", "sparse_components_8");
 }
 
+void bind_transport(nb::module_& module) {
+  using namespace rcf::transport;
+  using Ids = nb::ndarray<std::int64_t, nb::c_contig>;
+  using Values = nb::ndarray<double, nb::c_contig>;
+  const auto metric = [](int nodes, const Ids& ends, const Values& length) {
+    return Metric{nodes, int(length.size()), ends.data(), length.data()};
+  };
+
+  // `ids` is (4, entries) and `values` (2, entries); without `starts` there are no certificates.
+  module.def("wasserstein", [=](int nodes, const Ids& ends, const Values& length, const Values& weight,
+                                double alpha, const Ids& chosen, int part, int parts,
+                                const Values& distance, const Values& cost, const Ids& starts,
+                                const Ids& ids, const Values& values, int threads, nb::handle report) {
+    const std::size_t n = ids.size() / 4;
+    const Certificates certificates{starts.data(), ids.data(), ids.data() + n, ids.data() + 2 * n,
+                                    ids.data() + 3 * n, values.data(), values.data() + n};
+    const Results results{distance.data(), cost.data(), starts.size() ? &certificates : nullptr};
+    auto monitor = monitor_for(report);
+    Wasserstein(metric(nodes, ends, length), weight.data(), alpha, results, threads, monitor)
+        .run({chosen.data(), chosen.size()}, part, parts);
+  }, WithoutGil());
+  module.def("route", [=](int nodes, const Ids& ends, const Values& length, const Ids& from,
+                          const Ids& to, const Values& load, const Values& distance,
+                          const Values& traffic, int threads, nb::handle report) {
+    auto monitor = monitor_for(report);
+    route(metric(nodes, ends, length), {int(load.size()), from.data(), to.data(), load.data()},
+          distance.data(), traffic.data(), threads, monitor);
+  }, WithoutGil());
+}
+
 void bind_blas(nb::module_& module) {
   module.def("use_blas", [](nb::capsule sgemm, nb::capsule dgemm) {
     rcf::cpu::gemm<float> = reinterpret_cast<rcf::cpu::Gemm<float>*>(sgemm.data());
@@ -150,6 +182,7 @@ RCF_DEFINE_MODULE(RCF_MODULE) {
   bind_dense(module);
 #ifndef __CUDACC__
   bind_sparse(module);
+  bind_transport(module);
   bind_blas(module);
 #endif
 }

@@ -1,5 +1,6 @@
 """Differentiable effective resistance, curvature and curvature flow on graphs."""
 
+from rcf_torch import ricci
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
 from rcf_torch.nn import (
@@ -17,6 +18,7 @@ from rcf_torch.resistance import (
     resistance_flow,
 )
 from rcf_torch.retrieval import smooth_embeddings
+from rcf_torch.ricci import dgsl_ocf, lly_curvature, ollivier_curvature, ricci_flow
 
 __all__ = [
     "Curvature",
@@ -25,12 +27,17 @@ __all__ = [
     "Plan",
     "ResistanceFlow",
     "curvature_loss",
+    "dgsl_ocf",
     "dgsl_rcf",
     "effective_resistance",
     "flow_layers",
     "insert_flow_layer",
     "knn_graph",
+    "lly_curvature",
+    "ollivier_curvature",
     "resistance_curvature",
     "resistance_flow",
+    "ricci",
+    "ricci_flow",
     "smooth_embeddings",
 ]

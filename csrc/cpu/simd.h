@@ -5,7 +5,7 @@
 #include <cstring>
 
 #if defined(__SSE__)
-#include <xmmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include "../star_mesh/matrix.h"
@@ -47,6 +47,14 @@ template <class V>
 RCF_INLINE auto lane_sum(Dual<V> x) { return Dual{lane_sum(x.value), lane_sum(x.tangent)}; }
 template <class V>
 RCF_INLINE auto lane_max(V x) { return fold(x, [](auto a, auto b) { return larger(a, b); }); }
+
+template <class Mask>
+RCF_INLINE bool any_lane(Mask mask) {
+#if defined(__AVX2__)
+  if constexpr (sizeof mask == 32) return _mm256_movemask_pd(__m256d(mask));
+#endif
+  return fold(mask, [](auto a, auto b) { return a | b; });
+}
 
 // Fill weights go subnormal, which slows x86 a hundredfold; they are too small to matter.
 class FlushSubnormals {

@@ -35,4 +35,13 @@ void in_parallel(int parts, Body body) {
   }
 }
 
+// Calls body(thread, item) for each item, on whichever thread is free.
+template <class Body>
+void share_out(int threads, std::size_t items, Body body) {
+  std::atomic<std::size_t> next = 0;
+  in_parallel(threads, [&](int thread) {
+    for (std::size_t item; (item = next++) < items;) body(thread, item);
+  });
+}
+
 }  // namespace rcf::cpu

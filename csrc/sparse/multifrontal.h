@@ -4,7 +4,6 @@
 // it takes the resistances among its later nodes, which form a clique, from its parent.
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "../cpu/buffer.h"
@@ -46,10 +45,10 @@ class Multifrontal {
     [[maybe_unused]] const cpu::FlushSubnormals flush;
     const Schedule schedule(plan_, threads);
     const auto each_run = [&](auto visit) {
-      std::atomic<std::size_t> next = 0;
-      cpu::in_parallel(cpu::threads_for(4 * schedule.cycles, threads), [&](int) {
+      const int useful = cpu::threads_for(4 * schedule.cycles, threads);
+      cpu::share_out(useful, schedule.runs.size(), [&](int, std::size_t run) {
         Team alone{1, &monitor};
-        for (std::size_t i; (i = next++) < schedule.runs.size();) visit(alone, schedule.runs[i]);
+        visit(alone, schedule.runs[run]);
       });
     };
     const auto report = [&](double cycles) { monitor.advance(cycles / schedule.cycles / 2); };

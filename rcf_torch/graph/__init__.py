@@ -27,7 +27,7 @@ def read(
     if isinstance(graph, Plan):
         if pairs is not None or num_nodes not in (None, graph.num_nodes):
             raise ValueError("a Plan fixes num_nodes and pairs: give them when you make it")
-        return EdgeListGraph(graph, _edge_weights(edge_weight, graph.edge_index), backend)
+        return EdgeListGraph(graph, checks.per_entry("edge_weight", edge_weight, graph.edge_index), backend)
     if not isinstance(graph, Tensor):
         raise TypeError(f"graph must be a torch.Tensor or a Plan, not {type(graph).__name__}")
     if graph.layout == torch.strided and not graph.is_floating_point():
@@ -60,20 +60,3 @@ def _matrix_size(matrix: Tensor, edge_weight: Tensor | None, num_nodes: int | No
     if num_nodes is not None and num_nodes != matrix.shape[-1]:
         raise ValueError(f"num_nodes is {num_nodes}, but the matrix has {matrix.shape[-1]} nodes")
     return matrix.shape[-1]
-
-
-def _edge_weights(edge_weight: Tensor | None, edge_index: Tensor) -> Tensor:
-    count = edge_index.shape[1]
-    if edge_weight is None:
-        return torch.ones(count, device=edge_index.device)
-    if not isinstance(edge_weight, Tensor):
-        raise TypeError(f"edge_weight must be a torch.Tensor, not {type(edge_weight).__name__}")
-    if edge_weight.dim() == 2 and edge_weight.shape[1] == 1:
-        edge_weight = edge_weight[:, 0]
-    if edge_weight.dim() != 1 or edge_weight.shape[0] != count:
-        raise ValueError(f"edge_weight must have shape ({count},), not {tuple(edge_weight.shape)}")
-    if edge_weight.device != edge_index.device:
-        raise ValueError(
-            f"edge_weight is on {edge_weight.device}, but edge_index is on {edge_index.device}"
-        )
-    return checks.as_weights(edge_weight)

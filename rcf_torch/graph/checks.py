@@ -75,6 +75,24 @@ def as_weights(values: Tensor) -> Tensor:
     return values if values.is_floating_point() else values.to(torch.get_default_dtype())
 
 
+def per_entry(name: str, values: Tensor | None, edge_index: Tensor) -> Tensor:
+    """One real number for each entry of `edge_index`; 1 if none are given."""
+    count = edge_index.shape[1]
+    if values is None:
+        return torch.ones(count, device=edge_index.device)
+    if not isinstance(values, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, not {type(values).__name__}")
+    if values.dim() == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.dim() != 1 or values.shape[0] != count:
+        raise ValueError(f"{name} must have shape ({count},), not {tuple(values.shape)}")
+    if values.device != edge_index.device:
+        raise ValueError(
+            f"{name} is on {values.device}, but edge_index is on {edge_index.device}"
+        )
+    return as_weights(values)
+
+
 def weights(name: str, weight: Tensor, indices: Tensor | None = None) -> None:
     """Check that no entry is negative or non-finite. `indices` place the entries in a matrix."""
     weight = weight.detach()
@@ -103,10 +121,10 @@ def disagree(there: Tensor, back: Tensor, tolerance: float) -> Tensor:
     return (there - back).abs() > tolerance * torch.maximum(there, back)
 
 
-def refuse_direction(pair: list[int], there: Tensor, back: Tensor, fix: str) -> NoReturn:
+def refuse_direction(pair: list[int], there: Tensor, back: Tensor, fix: str, kind: str = "weight") -> NoReturn:
     *graph, i, j = pair
     where = f" of graph {graph}" if graph else ""
     raise ValueError(
-        f"graphs are undirected, but the pair ({i}, {j}){where} has weight {float(there):.9g} "
-        f"one way and {float(back):.9g} the other. Make it symmetric with {fix}"
+        f"graphs are undirected, but the pair ({i}, {j}){where} has {kind} {float(there.detach()):.9g} "
+        f"one way and {float(back.detach()):.9g} the other. Make it symmetric with {fix}"
     )

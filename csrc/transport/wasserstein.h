@@ -1,0 +1,194 @@
+// The Wasserstein distance across each chosen edge, with no all-pairs matrix.
+//
+// Edges are taken in batches whose cost matrices fit a fixed budget. Each source that a batch needs
+// is searched once, and its distances are copied to every matrix that has it as a row.
+#pragma once
+
+#include "../cpu/threads.h"
+#include "edge_solver.h"
+#include "hops.h"
+#include "lane_search.h"
+
+namespace rcf::transport {
+
+// One task's matrix, a row for each source.
+struct Block {
+  const double* data;
+  std::size_t width;
+
+  double between_ends() const { return data[0]; }
+
+  double fill(const Ints& rows, const Ints& columns, Simplex& simplex) const {
+    constexpr std::size_t kTile = 16;
+    double largest = 0;
+    for (std::size_t first = 0; first < rows.size(); first += kTile) {
+      const std::size_t end = std::min(rows.size(), first + kTile);
+      for (std::size_t j = 0; j < columns.size(); ++j) {
+        double *cost = simplex.costs(int(j)), top = 0;
+        for (std::size_t r = first; r < end; ++r) top = larger(top, cost[r] = data[rows[r] * width + columns[j]]);
+        largest = larger(largest, top);
+      }
+    }
+    return largest;
+  }
+};
+
+class Wasserstein {
+ public:
+  static constexpr std::size_t kBatchEntries = 20 << 20;
+
+  Wasserstein(const Metric& graph, const double* weight, double alpha, const Results& results,
+              int threads, cpu::Monitor& monitor)
+      : graph_(graph), walks_(graph, weight, alpha, !results.certificates), results_(results),
+        threads_(threads), monitor_(monitor) {}
+
+  // Of `parts` processes that share the chosen edges, this is number `part`.
+  void run(std::span<const std::int64_t> chosen, int part, int parts,
+           std::size_t batch_entries = kBatchEntries) {
+    list_tasks(chosen, part, parts);
+    if (tasks_.empty()) return;
+    threads_ = cpu::threads_for(100.0 * starts_.back(), threads_);
+    solvers_ = std::vector(threads_, EdgeSolver(graph_, walks_, results_, monitor_));
+    const std::span lengths(graph_.length, graph_.edges);
+    if (std::ranges::count(lengths, lengths[0]) == graph_.edges) solve_by_hops();
+    else solve_by_search(batch_entries);
+  }
+
+ private:
+  const Metric graph_;
+  const Walks walks_;
+  const Results results_;
+  int threads_;
+  cpu::Monitor& monitor_;
+  std::vector<Task> tasks_;
+  std::vector<std::size_t> starts_;  // of each task's matrix, if all were held at once
+  std::vector<EdgeSolver> solvers_;
+
+  std::size_t entries(const Task& task) const {
+    return std::size_t(walks_.size(task.small)) * walks_.size(task.large);
+  }
+
+  // Breadth-first order keeps the sources of a search close together.
+  Ints breadth_first_ranks() const {
+    Ints rank(graph_.nodes, -1), order;
+    for (std::size_t seed = 0, next = 0; seed < rank.size(); ++seed) {
+      const auto reach = [&](int v) {
+        if (rank[v] < 0) rank[v] = int(order.size()), order.push_back(v);
+      };
+      for (reach(int(seed)); next < order.size(); ++next) {
+        std::ranges::for_each(walks_.support[order[next]], reach);
+      }
+    }
+    return rank;
+  }
+
+  void list_tasks(std::span<const std::int64_t> chosen, int part, int parts) {
+    const auto breadth = [&](int v) { return walks_.is_folded[v] ? 0 : walks_.size(v); };
+    std::vector<Task> all;
+    double total = 0, before = 0;
+    for (const std::int64_t id : chosen) {
+      const int edge = sparse::checked_node(id, graph_.edges);
+      int small = graph_.end(edge, 0), large = graph_.end(edge, 1);
+      if (breadth(large) < breadth(small)) std::swap(small, large);
+      all.push_back({int(all.size()), edge, small, large});
+      total += double(entries(all.back()));
+    }
+    const Ints rank = breadth_first_ranks();
+    starts_ = {0};
+    const Lists by_rank = Lists::grouped(graph_.nodes, [&](auto add) {
+      for (const Task& task : all) add(rank[task.small], task.index);
+    });
+    for (const int index : by_rank.items) {
+      const Task& task = all[index];
+      if (int(before / total * parts) == part) {
+        tasks_.push_back(task), starts_.push_back(starts_.back() + entries(task));
+      }
+      before += double(entries(task));
+    }
+  }
+
+  // Calls visit(thread, task) for tasks lo..hi-1, in runs of about equal work.
+  template <class Visit>
+  void each_task(int lo, int hi, Visit visit) {
+    Ints cuts = {lo};
+    for (int t = lo + 1; t <= hi; ++t) {
+      if (t == hi || starts_[t] - starts_[cuts.back()] > 20'000) cuts.push_back(t);
+    }
+    cpu::share_out(threads_, cuts.size() - 1, [&](int thread, std::size_t run) {
+      for (int t = cuts[run]; t < cuts[run + 1]; ++t) visit(thread, t);
+      monitor_.advance(double(starts_[cuts[run + 1]] - starts_[cuts[run]]) / starts_.back());
+    });
+  }
+
+  void solve_by_hops() {
+    std::vector hops(threads_, Hops(walks_, graph_.nodes, graph_.length[0]));
+    each_task(0, int(tasks_.size()), [&](int thread, int t) {
+      hops[thread].prepare(tasks_[t]);
+      solvers_[thread].solve(tasks_[t], hops[thread]);
+    });
+  }
+
+  void solve_by_search(std::size_t batch_entries) {
+    std::size_t capacity = std::min(batch_entries, starts_.back());
+    for (const Task& task : tasks_) capacity = std::max(capacity, entries(task));
+    const cpu::Buffer<double> matrices(capacity);
+    std::vector<LaneSearch> searches;
+    for (int thread = 0; thread < threads_; ++thread) searches.emplace_back(walks_, graph_.nodes);
+
+    for (int lo = 0, hi = 0; lo < int(tasks_.size()); lo = hi) {
+      while (hi < int(tasks_.size()) && starts_[hi + 1] - starts_[lo] <= capacity) ++hi;
+      const auto matrix = [&](int t) { return matrices.data() + (starts_[t] - starts_[lo]); };
+      measure(lo, hi, searches, matrix);
+      each_task(lo, hi, [&](int thread, int t) {
+        const Block block{matrix(t), std::size_t(walks_.size(tasks_[t].large))};
+        solvers_[thread].solve(tasks_[t], block);
+      });
+    }
+  }
+
+  // Fills the matrices of tasks lo..hi-1.
+  template <class MatrixOf>
+  void measure(int lo, int hi, std::vector<LaneSearch>& searches, MatrixOf matrix) {
+    struct Use {
+      int first, end, row;  // a row of the tasks with one small end
+    };
+    std::vector<Use> uses;
+    Ints sources, source_of_use, number(graph_.nodes, -1);
+    Reals bounds;
+    for (int first = lo, end = lo; first < hi; first = end) {
+      const int small = tasks_[first].small, start = walks_.support.starts[small];
+      double beyond = 0;  // No target is farther than the way through the edge itself.
+      for (; end < hi && tasks_[end].small == small; ++end) {
+        beyond = larger(beyond, graph_.length[tasks_[end].edge] + walks_.longest_step(tasks_[end].large));
+      }
+      for (int row = 0; row < walks_.size(small); ++row) {
+        const int u = walks_.support.items[start + row];
+        if (number[u] < 0) number[u] = int(sources.size()), sources.push_back(u), bounds.push_back(0);
+        bounds[number[u]] = larger(bounds[number[u]], (walks_.step[start + row] + beyond) * (1 + 1e-9));
+        uses.push_back({first, end, row}), source_of_use.push_back(number[u]);
+      }
+    }
+    const Lists uses_of = Lists::grouped(int(sources.size()), [&](auto add) {
+      for (std::size_t use = 0; use < uses.size(); ++use) add(source_of_use[use], int(use));
+    });
+
+    constexpr std::size_t kLanes = LaneSearch::kSources;
+    cpu::share_out(threads_, (sources.size() + kLanes - 1) / kLanes, [&](int thread, std::size_t group) {
+      const std::size_t first = group * kLanes, count = std::min(kLanes, sources.size() - first);
+      LaneSearch& search = searches[thread];
+      search.run({sources.data() + first, count}, bounds.data() + first);
+      for (std::size_t lane = 0; lane < count; ++lane) {
+        for (const int use : uses_of[int(first + lane)]) {
+          for (int t = uses[use].first; t < uses[use].end; ++t) {
+            const auto targets = walks_.support[tasks_[t].large];
+            double* row = matrix(t) + uses[use].row * targets.size();
+            for (const int v : targets) *row++ = search.distance(v, int(lane));
+          }
+        }
+      }
+      monitor_.poll();
+    });
+  }
+};
+
+}  // namespace rcf::transport

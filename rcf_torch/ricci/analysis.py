@@ -1,0 +1,140 @@
+"""Reading a graph's structure off its flowed lengths."""
+
+import itertools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import transport
+from rcf_torch.engines.native import Backend
+from rcf_torch.graph import checks
+from rcf_torch.ricci.curvature import is_native
+from rcf_torch.ricci.edges import Edges
+
+
+class GroupLengths(NamedTuple):
+    """One entry per group. A mean over no edges is NaN."""
+
+    group: Tensor
+    inside: Tensor  # the mean length of the edges with both ends in the group
+    leaving: Tensor  # and of those with one
+    edges_inside: Tensor
+    edges_leaving: Tensor
+
+
+def distances(
+    edge_index: Tensor,
+    edge_length: Tensor,
+    pairs: Tensor,
+    *,
+    num_nodes: int | None = None,
+    backend: Backend = "auto",
+) -> Tensor:
+    """The shortest-path distances ``(P,)`` between ``pairs`` ``(2, P)``; infinite between components.
+
+    Not differentiable. Each different first node costs one search, which stops at its last target.
+
+    >>> distances(torch.tensor([[0, 1], [1, 2]]), torch.tensor([1.0, 2.0]), torch.tensor([[0], [2]]))
+    tensor([3.])
+    """
+    graph = Edges(edge_index, edge_length, num_nodes=num_nodes)
+    checks.node_pairs("pairs", pairs, graph.n)
+    source, target = pairs.cpu().long().numpy()
+    found, _ = transport.route(graph.metric(), source, target, 0.0 * source, is_native(backend))
+    return graph.returned(torch.from_numpy(found))
+
+
+def backbone(edge_index: Tensor, edge_length: Tensor, threshold: float = 1.2) -> Tensor:
+    """Which entries ``(E,)`` are longer than ``threshold`` times their component's mean length.
+
+    After `ricci_flow` these are the edges that hold the graph's parts together.
+
+    >>> backbone(torch.tensor([[0, 1, 2], [1, 2, 3]]), torch.tensor([0.5, 2.0, 0.5]))
+    tensor([False,  True, False])
+    """
+    graph = Edges(edge_index, edge_length)
+    component, length = graph.components(), graph.length.detach()
+    mean = (component.bincount(length) / component.bincount())[component]
+    return graph.per_entry(length > threshold * mean).to(graph.device)
+
+
+def communities(
+    edge_index: Tensor,
+    edge_length: Tensor,
+    *,
+    edge_weight: Tensor | None = None,
+    num_nodes: int | None = None,
+) -> Tensor:
+    """Each node's community ``(n,)``, numbered from 0, after cutting the long edges.
+
+    Every threshold is tried, and the one whose components have the highest modularity wins.
+    Modularity counts the edges by ``edge_weight``, not by length.
+
+    >>> barbell = torch.tensor([[0, 1, 2, 2, 3, 4, 5], [1, 2, 0, 3, 4, 5, 3]])
+    >>> communities(barbell, torch.tensor([1.0, 1, 1, 5, 1, 1, 1]))
+    tensor([0, 0, 0, 1, 1, 1])
+    """
+    import scipy.sparse.csgraph
+
+    graph = Edges(edge_index, edge_length, edge_weight, num_nodes)
+    kept = graph.ends[:, graph.length <= _best_threshold(graph)].numpy()
+    pattern = scipy.sparse.coo_array(([True] * kept.shape[1], kept), (graph.n,) * 2)
+    return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long().to(graph.device)
+
+
+def _best_threshold(graph: Edges) -> float:
+    """Join the groups at the ends of ever longer edges, keeping count of the modularity gained."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    ends, share = graph.ends.T.tolist(), (graph.weight / graph.weight.sum()).tolist()
+    links: list[dict[int, float]] = [{} for _ in range(graph.n)]
+    for (a, b), weight in zip(ends, share, strict=True):
+        links[a][b] = links[b][a] = weight
+    volume, groups = [sum(own.values()) for own in links], DisjointSet(range(graph.n))
+    gain = best_gain = best = 0.0
+    by_length = sorted(zip(graph.length.tolist(), ends, strict=True))
+    for length, tied in itertools.groupby(by_length, lambda edge: edge[0]):
+        for _, (a, b) in tied:
+            a, b = groups[a], groups[b]
+            if not groups.merge(a, b):
+                continue
+            kept, gone = (a, b) if groups[a] == a else (b, a)
+            gain += links[kept].pop(gone) - volume[kept] * volume[gone] / 2
+            volume[kept] += volume[gone]
+            del links[gone][kept]
+            for other, weight in links[gone].items():
+                del links[other][gone]
+                links[other][kept] = links[kept][other] = links[kept].get(other, 0) + weight
+            links[gone].clear()
+        if gain > best_gain:
+            best_gain, best = gain, length
+    return best
+
+
+def group_lengths(edge_index: Tensor, edge_length: Tensor, group: Tensor) -> GroupLengths:
+    """The mean length inside each group of nodes, against that of the edges leaving it.
+
+    ``group`` ``(n,)`` holds integers. Nodes with a negative one are in no known group, and their
+    edges are left out.
+
+    >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
+    >>> group_lengths(path, torch.tensor([1.0, 5.0, 2.0]), torch.tensor([7, 7, 9, 9]))[:3]
+    (tensor([7, 9]), tensor([1., 2.]), tensor([5., 5.]))
+    """
+    if not isinstance(group, Tensor) or not checks.is_integer(group) or group.dim() != 1:
+        raise TypeError("group must be a vector with one integer for each node")
+    graph = Edges(edge_index, edge_length, num_nodes=len(group))
+    names, index = group.cpu().unique(return_inverse=True)
+    a, b = index[graph.ends]
+    known, length = (names[a] >= 0) & (names[b] >= 0), graph.length.detach()
+
+    def mean_and_count(chosen: Tensor, *sides: Tensor) -> tuple[Tensor, Tensor]:
+        owner = torch.cat([side[chosen] for side in sides])
+        count = owner.bincount(minlength=len(names))
+        mean = owner.bincount(length[chosen].repeat(len(sides)), len(names)) / count
+        return graph.returned(mean[names >= 0]), count[names >= 0].to(graph.device)
+
+    inside, edges_inside = mean_and_count(known & (a == b), a)
+    leaving, edges_leaving = mean_and_count(known & (a != b), a, b)
+    return GroupLengths(names[names >= 0].to(graph.device), inside, leaving, edges_inside, edges_leaving)

@@ -1,0 +1,95 @@
+"""Reading an edge list whose edges have lengths."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import native, planning, precision, transport
+from rcf_torch.graph import checks
+
+
+class Edges:
+    """A checked edge list as a simple graph, in float64 on the CPU, with gradients.
+
+    Of parallel entries the shortest length counts, and their weights add. Self-loops and entries
+    of weight 0 are no edges.
+    """
+
+    def __init__(
+        self,
+        edge_index: Tensor,
+        edge_length: Tensor | None,
+        edge_weight: Tensor | None = None,
+        num_nodes: int | None = None,
+    ) -> None:
+        if num_nodes is not None:
+            checks.count("num_nodes", num_nodes)
+        n = checks.node_pairs("edge_index", edge_index, num_nodes)
+        if n is None or native.in_transform():
+            raise RuntimeError("Ricci curvature runs eagerly, not under torch.compile or torch.func")
+        if n > planning.MOST_NODES:
+            raise ValueError(f"at most {planning.MOST_NODES:,} nodes, not {n:,}; ids count from 0")
+        lengths = checks.per_entry("edge_length", edge_length, edge_index)
+        weights = checks.per_entry("edge_weight", edge_weight, edge_index)
+        given = [v for v, raw in ((lengths, edge_length), (weights, edge_weight)) if raw is not None]
+        self.n, self.device, self.dtype = n, edge_index.device, (given or [lengths])[0].dtype
+        self.entry_length, self.entries = lengths.cpu().double(), edge_index.cpu().long()
+        checks.weights("edge_weight", weights)
+
+        source, target = self.entries
+        self.is_edge = (source != target) & (weights.detach().cpu() > 0)
+        _check_lengths(self.entry_length.detach(), self.is_edge)
+        source, target = source[self.is_edge], target[self.is_edge]
+        keys = torch.minimum(source, target) * n + torch.maximum(source, target)
+        keys, self.edge_of = map(torch.from_numpy, np.unique(keys.numpy(), return_inverse=True))
+        self.ends = torch.stack([keys // max(n, 1), keys % max(n, 1)])
+        self._way = self.edge_of + len(keys) * (source > target)
+        self.length = self._merged("edge_length", edge_length, lengths, "amin")
+        self.weight = self._merged("edge_weight", edge_weight, weights, "sum")
+
+    def _merged(self, name: str, given: Tensor | None, values: Tensor, parallel: str) -> Tensor:
+        count = self.ends.shape[1]
+        ones = torch.ones(count, dtype=torch.float64)
+        if given is None and (parallel == "amin" or self._way.bincount(minlength=1).max() <= 1):
+            return ones
+        entries = values.cpu().double()[self.is_edge]
+        by_way = ones.new_zeros(2 * count).scatter_reduce(0, self._way, entries, parallel, include_self=False)
+        there, back = by_way.view(2, count)
+        ways = there.detach().sign() + back.detach().sign()
+        faulty = (ways == 2) & checks.disagree(there, back, precision.rounding_tolerance(values.dtype))
+        if faulty.any():
+            (edge,) = checks.first_where(faulty)
+            fix = f"torch_geometric.utils.to_undirected(edge_index, {name}, reduce='mean')"
+            checks.refuse_direction(self.ends[:, edge].tolist(), there[edge], back[edge], fix, name[5:])
+        return (there + back) / ways
+
+    def metric(self, length: Tensor | None = None) -> transport.Metric:
+        length = self.length if length is None else length
+        return transport.Metric(self.n, self.ends.numpy(), length.detach().contiguous().numpy())
+
+    def components(self) -> Tensor:
+        """The connected component of each edge, numbered from 0."""
+        import scipy.sparse.csgraph
+
+        pattern = scipy.sparse.coo_array((self.length.detach().numpy(), self.ends.numpy()), (self.n,) * 2)
+        label = scipy.sparse.csgraph.connected_components(pattern)[1]
+        return torch.from_numpy(label)[self.ends[0]].unique(return_inverse=True)[1]
+
+    def per_entry(self, values: Tensor, otherwise: Tensor | None = None) -> Tensor:
+        """Per-edge values in the caller's order, with 0 or `otherwise` off the edges."""
+        result = values.new_zeros(len(self.is_edge)) if otherwise is None else otherwise
+        return result.masked_scatter(self.is_edge, values[self.edge_of])
+
+    def returned(self, values: Tensor) -> Tensor:
+        return values.to(self.device, self.dtype)
+
+
+def _check_lengths(length: Tensor, is_edge: Tensor) -> None:
+    # The upper limit keeps sums of lengths finite.
+    if (faulty := is_edge & ~((length > 0) & (length < math.sqrt(torch.finfo(length.dtype).max)))).any():
+        (entry,) = checks.first_where(faulty)
+        raise ValueError(
+            f"edge_length[{entry}] is {float(length[entry]):g}, but lengths must be positive and finite"
+        )

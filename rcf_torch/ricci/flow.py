@@ -1,0 +1,147 @@
+"""Ricci flow, and DGSL-OCF."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rcf_torch import ranks
+from rcf_torch.engines import transport
+from rcf_torch.engines.native import Backend
+from rcf_torch.engines.progress import shown
+from rcf_torch.engines.search import Method
+from rcf_torch.graph import checks
+from rcf_torch.knn import Metric, knn_graph
+from rcf_torch.ricci.curvature import check_alpha, curvature_of, is_native
+from rcf_torch.ricci.edges import Edges
+
+_SHORTEST = 1e-12  # of the mean length; below it, curvature is rounding noise
+_COLLAPSED = 1e-6
+
+
+class RicciHistory(NamedTuple):
+    """The curvature before each step and after the last: ``(steps + 1,)`` each."""
+
+    mean: Tensor
+    weighted_mean: Tensor  # by length
+    deviation: Tensor  # by length, in the component where it is largest
+
+
+class RicciFlow(NamedTuple):
+    length: Tensor  # (E,), with mean 1 in each component
+    curvature: Tensor  # (E,), Lin-Lu-Yau, of those lengths
+    collapsed: Tensor  # (E,), whether shorter than 1e-6
+    history: RicciHistory
+    converged: bool
+
+
+@torch.no_grad()
+def ricci_flow(
+    edge_index: Tensor,
+    edge_length: Tensor | None = None,
+    *,
+    edge_weight: Tensor | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-2,
+    across_ranks: bool = False,
+    backend: Backend = "auto",
+    progress: bool = False,
+) -> RicciFlow:
+    """Change the lengths until the Lin-Lu-Yau curvature is uniform (Eq. 11 of "Ironing the Graphs").
+
+    Each step is ``d ← d (1 - κ / 2)``, after which each component is rescaled to mean length 1.
+    Edges inside dense groups shrink and edges between groups grow. Some shrink to nothing and keep
+    a curvature of their own, so the flow has converged when the *length-weighted* standard
+    deviation of κ is below ``tol`` in every component. No edge is ever removed.
+
+    Args:
+        edge_length: The starting lengths. Pass an earlier result's to continue it.
+        max_iter: The most steps; ``tol=0`` takes them all.
+        across_ranks: Share each step's edges among the ranks of ``torch.distributed``, which must
+            all make this call with the same graph. Each gets the whole result.
+
+    The other arguments are those of `lly_curvature`, which is also the cost of a step. Results are
+    float64, since lengths come to span many decades, and are not differentiable.
+
+    >>> square_with_diagonal = torch.tensor([[0, 1, 2, 3, 0], [1, 2, 3, 0, 2]])
+    >>> ricci_flow(square_with_diagonal).converged
+    True
+    """
+    checks.count("max_iter", max_iter)
+    checks.finite("tol", tol, least=0)
+    graph = Edges(edge_index, edge_length, edge_weight)
+    component, everything = graph.components(), torch.arange(len(graph.length)).numpy()
+    share = ranks.position() if across_ranks else (0, 1)
+
+    def total(values: Tensor) -> Tensor:
+        return component.bincount(values)[component].double()
+
+    size, length, history = total(torch.ones_like(graph.length)), graph.length, []
+    with shown(progress, "Ricci flow", max_iter + 1):
+        while True:
+            # A lone edge has W = 0, and keeps length 1.
+            length = (length * size / total(length)).nan_to_num(1).clamp(min=_SHORTEST)
+            found = transport.wasserstein(
+                graph.metric(length), graph.weight.numpy(), 0.5, everything, is_native(backend), share=share
+            )
+            distance, cost = map(torch.from_numpy, found[:2])
+            if share[1] > 1:
+                distance, cost = map(sum, zip(*ranks.gather_objects((distance, cost)), strict=True))
+            curvature = 2 * (1 - cost / distance)
+            mean = total(length * curvature) / size
+            deviations = (total(length * (curvature - mean).square()) / size).sqrt()
+            deviation = float(deviations.max()) if len(length) else 0.0
+            history.append([float(curvature.mean()), float(mean.mean()), deviation])
+            if deviation < tol or len(history) > max_iter:
+                break
+            length = cost
+
+    entries = graph.per_entry(length, graph.entry_length), graph.per_entry(curvature)
+    return RicciFlow(
+        *(values.to(graph.device) for values in entries),
+        collapsed=graph.per_entry(length < _COLLAPSED).to(graph.device),
+        history=RicciHistory(*torch.tensor(history, dtype=torch.float64).T),
+        converged=deviation < tol,
+    )
+
+
+def dgsl_ocf(
+    x: Tensor,
+    k: int = 10,
+    *,
+    n_iter: int = 1,
+    eta: float = 0.2,
+    alpha: float = 0.5,
+    batch: Tensor | None = None,
+    metric: Metric = "euclidean",
+    bandwidth: float | Literal["local"] = "local",
+    method: Method = "auto",
+    backend: Backend = "auto",
+    progress: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """`dgsl_rcf` with Ollivier curvature in place of resistance curvature: the RCF paper's baseline.
+
+    The lengths ``d = 1 / w`` of `knn_graph` take ``n_iter`` steps ``d ← d (1 - η κ_α)``, and each
+    component's weights are divided by the largest. ``eta`` is at most 1, so no length turns
+    negative. Differentiable once in ``x``; a step costs one `ollivier_curvature`.
+
+    >>> edge_index, edge_weight = dgsl_ocf(torch.randn(100, 3), k=5)
+    >>> edge_weight.max()
+    tensor(1.)
+    """
+    checks.count("n_iter", n_iter)
+    checks.finite("eta", eta, least=0)
+    if eta > 1:
+        raise ValueError(f"eta must be at most 1, or a length could turn negative; it is {eta}")
+    check_alpha(alpha)
+    edge_index, weight = knn_graph(x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method)
+    graph = Edges(edge_index, 1 / weight.cpu().double().to(weight.device))
+    length, everything = graph.length, torch.arange(len(graph.length))
+    with shown(progress, "Ollivier flow", n_iter):
+        for _ in range(n_iter):
+            curvature = curvature_of(graph, length, alpha, everything, backend)
+            length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
+    component = graph.components()
+    shortest = torch.zeros_like(length).scatter_reduce(0, component, length, "amin", include_self=False)
+    weight = graph.per_entry(shortest[component] / length).to(x.device, x.dtype)
+    return edge_index, weight.clamp(min=torch.finfo(x.dtype).tiny)
