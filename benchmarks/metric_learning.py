@@ -1,7 +1,7 @@
 """Where the flow layer belongs, and whether it helps: Caltech-101 and Omniglot.
 
-Each stage of the search keeps the setting with the best validation MAP@R, averaged over both data
-sets and the seeds. Only then are the four variants trained again and tested. Finished runs are kept
+Each stage of the search keeps, for each data set, the setting with the best validation MAP@R,
+averaged over the seeds. Only then are the four variants trained again and tested. Finished runs are kept
 in --results, so the script can be stopped and started again.
 """
 
@@ -29,8 +29,8 @@ STAGES = [
     (
         "flow",
         {
-            "layer.after": ["backbone.layer2", "backbone.layer3", "backbone", "head"],
-            "layer.lam": [0.03, 0.1, 1.0],
+            "layer.after": ["backbone.layer3", "backbone", "head"],
+            "layer.lam": [0.03, 0.1, 0.3, 1.0],
         },
     ),
     ("flow", {"layer.k": [3, 10, 20], "layer.eta": [0.2, 0.8]}),
@@ -76,7 +76,6 @@ def spread(values):
 
 
 def search(runs):
-    """The learning rate is chosen for each set, on the plain variant; the rest is shared."""
     chosen = {name: {} for name in SETS}
     for variant, grid in STAGES:
         candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
@@ -89,11 +88,12 @@ def search(runs):
         score = {key: statistics.mean(runs.done[j] for j in group) for key, group in jobs.items()}
         header(f"Validation MAP@R, {variant}: {', '.join(grid)}", *SETS)
         for i, candidate in enumerate(candidates):
-            row(", ".join(map(str, candidate.values())), *(f"{100 * score[i, n]:.1f}" for n in SETS))
+            row(
+                ", ".join(map(str, candidate.values())), *(f"{100 * score[i, n]:.1f}" for n in SETS)
+            )
         for name in SETS:
-            judges = [name] if variant == "plain" else SETS
-            totals = [sum(score[i, judge] for judge in judges) for i in range(len(candidates))]
-            chosen[name] |= candidates[totals.index(max(totals))]
+            scores = [score[i, name] for i in range(len(candidates))]
+            chosen[name] |= candidates[scores.index(max(scores))]
     print("\nChosen:", chosen)
     return chosen
 
@@ -101,7 +101,9 @@ def search(runs):
 def compare(runs, chosen):
     everything = {"evaluation.protocols": f"[{','.join(PROTOCOLS)}]"}
     jobs = {
-        (name, variant): [job(name, False, variant, s, chosen[name] | everything) for s in TEST_SEEDS]
+        (name, variant): [
+            job(name, False, variant, s, chosen[name] | everything) for s in TEST_SEEDS
+        ]
         for name in SETS
         for variant in VARIANTS
     }

@@ -27,7 +27,9 @@ def swiss_roll():
 
 GRAPHS = {
     "Swiss roll, 10,000, k=10": swiss_roll,
-    "Watts-Strogatz, 10,000 / 60,000": lambda: listed(networkx.watts_strogatz_graph(10**4, 12, 0.1, 0)),
+    "Watts-Strogatz, 10,000 / 60,000": lambda: listed(
+        networkx.watts_strogatz_graph(10**4, 12, 0.1, 0)
+    ),
     "Erdős-Rényi, 10,000 / 93,919": lambda: listed(networkx.gnm_random_graph(10**4, 93_919, 0)),
     "ca-GrQc": partial(inputs.real_graph, "ca-GrQc.txt.gz"),
     "as-topology": partial(inputs.real_graph, "as-topology.edges.gz"),
@@ -91,13 +93,19 @@ def hub_graph():
 
 def measure_step(edge_index):
     before = peak_memory()
-    return once(partial(rcf.lly_curvature, edge_index, random_lengths(edge_index))), peak_memory() - before
+    return once(
+        partial(rcf.lly_curvature, edge_index, random_lengths(edge_index))
+    ), peak_memory() - before
 
 
 def hubs(_):
-    header("One weighted step", "Nodes", "Edges", "Largest degree", "Time", "Memory above the import")
+    header(
+        "One weighted step", "Nodes", "Edges", "Largest degree", "Time", "Memory above the import"
+    )
     cases = {"generated hubs": hub_graph, **dict(list(GRAPHS.items())[2::2])}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
         for name, make in cases.items():
             edge_index = make()
             degree = edge_index.flatten().bincount()
@@ -124,14 +132,21 @@ def popular(_):
         edge_index = GRAPHS[name]()
         ours, values = timed(partial(rcf.ollivier_curvature, edge_index))
         command = os.environ["RCF_PEER_PYTHON"], "-c", POPULAR_PEER
-        answer = subprocess.check_output(command, input=json.dumps(edge_index.T.tolist()), text=True)
+        answer = subprocess.check_output(
+            command, input=json.dumps(edge_index.T.tolist()), text=True
+        )
         theirs, expected = json.loads(answer)
         difference = f"{(values - torch.tensor(expected)).abs().max():.0e}"
         row(name, duration(ours), duration(theirs), f"{theirs / ours:.0f}x", difference)
 
 
 def flows(_):
-    header("Five steps, Swiss roll, k=10, graph included", "dgsl_rcf", "dgsl_ocf", "Published OCF, 96 threads")
+    header(
+        "Five steps, Swiss roll, k=10, graph included",
+        "dgsl_rcf",
+        "dgsl_ocf",
+        "Published OCF, 96 threads",
+    )
     for n, published in (1000, 6.0), (5000, 10.4), (10_000, 21.6):
         rivals = (partial(f, inputs.swiss_roll(n), n_iter=5) for f in (rcf.dgsl_rcf, rcf.dgsl_ocf))
         row(f"{n:,} points", *map(duration, race(*rivals, rounds=1)), f"{published} s")

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 
 import numpy as np
+import pretrainedmodels
 import pytest
 import scipy.io
 import timm
@@ -93,13 +94,16 @@ def test_ranks_share_one_balanced_batch(seed, ranks):
     parts = [balanced_batches(labels, 12, 4, seed, range(5, 9), r, ranks) for r in range(ranks)]
     assert [[key for part in step for key in part] for step in zip(*parts, strict=True)] == whole
     for batch in whole:
-        assert np.unique(labels[[image for image, _ in batch]], return_counts=True)[1].tolist() == [4] * 3
+        assert (
+            np.unique(labels[[image for image, _ in batch]], return_counts=True)[1].tolist()
+            == [4] * 3
+        )
     assert whole != balanced_batches(labels, 12, 4, seed, range(9, 13))
 
 
 @pytest.fixture(scope="module")
 def reference():
-    network = pytest.importorskip("pretrainedmodels").bninception(pretrained=None).eval()
+    network = pretrainedmodels.bninception(pretrained=None).eval()
     for name, value in network.state_dict().items():
         if "_bn." in name and value.is_floating_point():
             value.uniform_(0.5, 1.5) if "var" in name or "weight" in name else value.normal_(0, 0.1)
@@ -172,7 +176,7 @@ def search(request, monkeypatch):
 def test_retrieval_matches_pytorch_metric_learning(search, device):
     x, labels = clustered()
     names = "precision_at_1", "mean_average_precision_at_r"
-    oracle = AccuracyCalculator(names, knn_func=CustomKNN(CosineSimilarity()), device="cpu")
+    oracle = AccuracyCalculator(names, knn_func=CustomKNN(CosineSimilarity()), device=x.device)
     expected, ours = oracle.get_accuracy(x, labels), metrics.measure(x.to(device), labels)
     assert [ours["Recall@1"], ours["MAP@R"]] == pytest.approx([expected[name] for name in names])
     similarity = CosineSimilarity()(x).fill_diagonal_(-2)

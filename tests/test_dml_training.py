@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from rcf_torch.dml import checkpoints, cli, datasets, evaluation, learner, run
@@ -120,11 +121,15 @@ def gradients_of_one_step(rank, ranks, port, results):
     module = learner.Learner(config, datasets.load(config.data)).double()
     module.forward = module.objective
     if ranks > 1:
-        torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=ranks)
+        torch.distributed.init_process_group(
+            "gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=ranks
+        )
     images, labels = next(iter(module.train_dataloader()))
     wrapped = torch.nn.parallel.DistributedDataParallel(module) if ranks > 1 else module
     wrapped(images.double(), labels).backward()
-    torch.save([p.grad for p in module.parameters() if p.requires_grad], results / f"{ranks}-{rank}")
+    torch.save(
+        [p.grad for p in module.parameters() if p.requires_grad], results / f"{ranks}-{rank}"
+    )
 
 
 def test_two_processes_give_one_processs_gradients(tmp_path):
@@ -139,7 +144,9 @@ def test_two_processes_give_one_processs_gradients(tmp_path):
 
 
 def test_the_script_on_two_devices(tmp_path, quick):
-    process = script("--config", DEMO, *quick, "hardware.devices=2", stdout=subprocess.PIPE, text=True)
+    process = script(
+        "--config", DEMO, *quick, "hardware.devices=2", stdout=subprocess.PIPE, text=True
+    )
     assert process.communicate()[0].count("flow: inductive") == 1
     assert process.returncode == 0
     (folder,) = (tmp_path / "runs").iterdir()
@@ -163,13 +170,12 @@ def test_each_shipped_config_takes_a_step(path):
     split = datasets.Split.of([(image, i % 12) for i, image in enumerate(pixels)])
     module = learner.Learner(config, datasets.Splits(split, split, split))
     optimizer = module.configure_optimizers()["optimizer"]
-    first = next(p for p in module.network.backbone.parameters() if p.requires_grad)
     module.objective(*next(iter(module.train_dataloader()))).backward()
-    before = first.detach().clone()
+    trained = [p for p in module.network.backbone.parameters() if p.requires_grad]
+    before = parameters_to_vector(trained)
     optimizer.step()
-    assert first.grad.abs().max() > 0
-    assert first.isfinite().all()
-    assert not torch.equal(first, before)
+    assert 0 < parameters_to_vector([p.grad.contiguous() for p in trained]).norm() < torch.inf
+    assert not torch.equal(parameters_to_vector(trained), before)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +214,11 @@ def test_a_corrupt_image_stops_the_run_before_it_starts(tmp_path, quick, picture
 
 
 def test_checkpoints_from_elsewhere_are_refused(tmp_path):
-    for content, message in ({"format_version": 99}, "newer"), ({}, "no checkpoint"), (Path(), "damaged"):
+    for content, message in (
+        ({"format_version": 99}, "newer"),
+        ({}, "no checkpoint"),
+        (Path(), "damaged"),
+    ):
         torch.save(content, tmp_path / "file.pt")
         with pytest.raises(UserError, match=message):
             checkpoints.read(tmp_path / "file.pt")

@@ -31,7 +31,9 @@ def ones(edge_index):
     ],
 )
 def test_uniform_graphs(engine, edge_index, expected):
-    assert_close(engine(rcf.lly_curvature, edge_index, ones(edge_index)), expected * ones(edge_index))
+    assert_close(
+        engine(rcf.lly_curvature, edge_index, ones(edge_index)), expected * ones(edge_index)
+    )
 
 
 def test_trees(engine):
@@ -62,13 +64,17 @@ def test_values_match_linear_programming(graph, alpha, weight_decades):
     options = {"edge_weight": 10 ** (weight_decades * torch.rand_like(length)), "alpha": alpha}
     expected = rcf.ollivier_curvature(edge_index, length, **options, backend="torch")
     for scaled in length, 1e-7 * length, length.clone().requires_grad_():
-        assert_close(rcf.ollivier_curvature(edge_index, scaled, **options), expected, rtol=0, atol=1e-9)
+        assert_close(
+            rcf.ollivier_curvature(edge_index, scaled, **options), expected, rtol=0, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("decades", [0, 1])
 def test_hubs_match_linear_programming(decades):
     hubs = torch.stack([torch.randint(4, (500,)), torch.randint(4, 400, (500,))])
-    edge_index = torch.cat([graphs.complete(4), hubs.unique(dim=1), graphs.random_graph(250, 2)[0] + 4], 1)
+    edge_index = torch.cat(
+        [graphs.complete(4), hubs.unique(dim=1), graphs.random_graph(250, 2)[0] + 4], 1
+    )
     length = 10 ** (decades * torch.rand(edge_index.shape[1], dtype=torch.float64))
     chosen = torch.tensor([5, 0, 9, 200, 5, -1])
     expected = rcf.lly_curvature(edge_index, length, edges=chosen, backend="torch")
@@ -82,7 +88,9 @@ def test_values_match_orcut(data, decades):
     edge_index = torch.from_numpy(peer.edges).T.long()
     length = 10 ** (decades * torch.rand(edge_index.shape[1], dtype=torch.float64))
     expected = orcut.curvature(peer, "lly", lengths=length.numpy() if decades else None)
-    assert_close(rcf.lly_curvature(edge_index, length), torch.from_numpy(expected), rtol=0, atol=1e-9)
+    assert_close(
+        rcf.lly_curvature(edge_index, length), torch.from_numpy(expected), rtol=0, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("alpha", [0, 0.5])
@@ -107,7 +115,9 @@ def test_listings_loops_and_parallel_edges(engine):
     found = engine(rcf.lly_curvature, listed, lengths[:, None], edge_weight=weights)
     assert_close(found, torch.cat([expected, expected, expected[:1], expected.new_zeros(2)]))
     mask = torch.rand(len(lengths)) < 0.3
-    assert_close(engine(rcf.lly_curvature, listed, lengths, edge_weight=weights, edges=mask), found[mask])
+    assert_close(
+        engine(rcf.lly_curvature, listed, lengths, edge_weight=weights, edges=mask), found[mask]
+    )
 
 
 def test_graphs_without_edges(engine):
@@ -174,14 +184,18 @@ def test_two_ranks_give_one_ranks_result(tmp_path):
         port = probe.getsockname()[1]
     torch.multiprocessing.spawn(flow_on_a_rank, (port, tmp_path), nprocs=2)
     for rank in "01":
-        assert_close(torch.load(tmp_path / rank), rcf.ricci_flow(edge_index, max_iter=4)[:2], rtol=0, atol=0)
+        assert_close(
+            torch.load(tmp_path / rank), rcf.ricci_flow(edge_index, max_iter=4)[:2], rtol=0, atol=0
+        )
 
 
 def test_the_e_roads(data):
     roads = networkx.Graph(real_graphs.load(data, "euroroad_edges.csv").T.tolist())
     largest = roads.subgraph(max(networkx.connected_components(roads), key=len))
     history = rcf.ricci_flow(graphs.edges(largest.edges), max_iter=180, tol=0).history
-    assert [float(column[-1]) for column in history] == pytest.approx([-0.506, -0.523, 0.004], abs=1e-3)
+    assert [float(column[-1]) for column in history] == pytest.approx(
+        [-0.506, -0.523, 0.004], abs=1e-3
+    )
 
 
 def test_the_internet(data):
@@ -191,7 +205,10 @@ def test_the_internet(data):
 
 @pytest.mark.parametrize(("name", "expected"), [("football.gml", 0.84), ("polbooks.gml", 0.69)])
 def test_known_communities(data, name, expected):
-    edge_index, nodes = real_graphs.load(data, name), real_graphs.read_gml(data / "graphs" / name).nodes
+    edge_index, nodes = (
+        real_graphs.load(data, name),
+        real_graphs.read_gml(data / "graphs" / name).nodes,
+    )
     found = rcf.ricci.communities(edge_index, rcf.ricci_flow(edge_index, max_iter=20, tol=0).length)
     truth = [str(nodes[v]["value"]) for v in sorted(nodes)]
     assert adjusted_rand_score(truth, found) == pytest.approx(expected, abs=0.02)
@@ -207,7 +224,9 @@ def test_distances_and_communities_match_networkx(engine, graph):
     assert_close(engine(rcf.ricci.distances, edge_index, length, pairs, num_nodes=n), expected)
 
     def cut(threshold):
-        short = networkx.subgraph_view(peer, filter_edge=lambda *e: peer.edges[e]["length"] <= threshold)
+        short = networkx.subgraph_view(
+            peer, filter_edge=lambda *e: peer.edges[e]["length"] <= threshold
+        )
         return networkx.community.modularity(peer, networkx.connected_components(short))
 
     if len(length):

@@ -54,7 +54,9 @@ def test_real_graphs(native, data, name):
     assert edge_index.shape[1] == count
     weight = 0.5 + torch.rand(count, dtype=torch.float64)
     resistance = native(rcf.effective_resistance, edge_index, weight, num_nodes=n + FORCE_SPARSE)
-    assert float(weight @ resistance) == pytest.approx(n - count_components(edge_index, n), rel=1e-12)
+    assert float(weight @ resistance) == pytest.approx(
+        n - count_components(edge_index, n), rel=1e-12
+    )
     single = native(rcf.effective_resistance, edge_index, weight.float())
     assert_close(single.double(), resistance, rtol=1e-5, atol=0)
     if n < 8000:  # benchmarks/sparse.py compares the larger two, which takes minutes.
@@ -93,7 +95,9 @@ def test_a_star_of_100_000_leaves(native):
     star = graphs.star(100_000)
     assert_close(native(rcf.effective_resistance, star), torch.ones(100_000))
     assert_close(native(rcf.resistance_curvature, star).node[0], torch.tensor(1 - 50_000.0))
-    assert_close(native(rcf.resistance_flow, star, torch.full((100_000,), 0.1)).unique(), torch.tensor([0.1]))
+    assert_close(
+        native(rcf.resistance_flow, star, torch.full((100_000,), 0.1)).unique(), torch.tensor([0.1])
+    )
 
 
 def test_three_pairs_on_a_path_of_a_million_nodes(native):
@@ -120,13 +124,20 @@ def test_a_matrix_that_is_mostly_zeros(native):
         gradients = [torch.autograd.grad(y, weight, incoming)[0] for y in (listed, dense)]
         assert_close(*gradients)
     with pytest.raises(ValueError, match=r"graph\[5, 7\] is -1"):
-        native(rcf.resistance_flow, weight.index_put(tuple(graphs.edges([(5, 7)])), -weight.new_ones(1)))
+        native(
+            rcf.resistance_flow,
+            weight.index_put(tuple(graphs.edges([(5, 7)])), -weight.new_ones(1)),
+        )
 
 
 def test_a_plan_is_made_once_and_serves_any_weights(device, monkeypatch):
     edge_index, weight = (part.to(device) for part in graphs.random_graph(500))
     weight[::7] = 0
-    expected, calls, analyse = rcf.resistance_flow(edge_index, weight, n_iter=2), [], planning.analyse
+    expected, calls, analyse = (
+        rcf.resistance_flow(edge_index, weight, n_iter=2),
+        [],
+        planning.analyse,
+    )
     monkeypatch.setattr(planning, "analyse", lambda *args: calls.append(1) or analyse(*args))
     plan = rcf.Plan(edge_index)
     edge_index.zero_()
@@ -182,7 +193,11 @@ def test_a_factor_that_cannot_fit_is_refused_with_its_size(monkeypatch):
 
 @pytest.mark.parametrize("form", ["edges", "matrix"])
 def test_ctrl_c_stops_the_kernel(form, monkeypatch):
-    graph = rcf.Plan(graphs.random_graph(16_000, degree=10)[0]) if form == "edges" else torch.ones(8000, 8000)
+    graph = (
+        rcf.Plan(graphs.random_graph(16_000, degree=10)[0])
+        if form == "edges"
+        else torch.ones(8000, 8000)
+    )
     reports, started = [], threading.Event()
 
     def press_once_running():

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cmath>
-#include <utility>
 
 #include "pattern.h"
 

@@ -2,8 +2,6 @@
 // so that Python can keep it in a tensor, and it serves any weights on the same edges.
 #pragma once
 
-#include <utility>
-
 #include "front_tree.h"
 
 namespace rcf::sparse {

@@ -13,8 +13,8 @@ class Hops {
   const double length_;
   int small_ = -1, large_ = -1, words_ = 0;
   // Only the nodes in or next to the small end's support have a slot; slot 0 is all the others.
-  Ints slot_, touched_, row_of_;
-  std::vector<Word> adjacent_, within_two_;
+  Ints slot_, touched_, row_of_, word_ends_;
+  std::vector<Word> adjacent_, within_two_, bits_;
 
  public:
   Hops(const Walks& walks, int nodes, double length)
@@ -45,15 +45,23 @@ class Hops {
   double between_ends() const { return length_; }
 
   double fill(const Ints& rows, const Ints& columns, Simplex& simplex) {
-    const double by_closeness[] = {3 * length_, 2 * length_, length_};
+    using V = Simplex::V;
+    using Words = cpu::Vector<Word, Simplex::kWidth>;
+    bits_.assign(rows.size() + Simplex::kWidth, 0), word_ends_.assign(words_, 0);
+    for (std::size_t r = 0; r < rows.size(); ++r) {
+      bits_[r] = Word(1) << rows[r] % 64, word_ends_[rows[r] / 64] = int(r + 1);
+    }
+    const V hop = V{} + length_;
     for (std::size_t j = 0; j < columns.size(); ++j) {
       const int v = walks_.support[large_][columns[j]];
       collect_within_two(v);
-      const Word *one = mask(v), *two = within_two_.data();
       double* cost = simplex.costs(int(j));
-      for (std::size_t r = 0; r < rows.size(); ++r) {
-        const unsigned i = rows[r];
-        cost[r] = by_closeness[(one[i / 64] >> i % 64 & 1) + (two[i / 64] >> i % 64 & 1)];
+      for (int w = 0, first = 0; w < words_; first = larger(first, word_ends_[w++])) {
+        const Word one = mask(v)[w], two = within_two_[w];
+        for (int r = first; r < word_ends_[w]; r += Simplex::kWidth) {
+          const Words bit = Lanes<Word, Words>::load(bits_.data() + r);
+          At<double, V>{r}.store(cost, hop + only((bit & one) == 0, hop) + only((bit & two) == 0, hop));
+        }
       }
       // A node is in both only where a certificate keeps the shared mass.
       if (rows.size() == walks_.support[small_].size() && row_of_[v] >= 0) cost[row_of_[v]] = 0;
@@ -73,6 +81,7 @@ class Hops {
     }
     std::ranges::fill(within_two_, 0);
     for (const int u : walks_.support[v]) {
+      if (slot_[u] == 0) continue;
       const Word* more = mask(u);
       for (int w = 0; w < words_; ++w) within_two_[w] |= more[w];
     }

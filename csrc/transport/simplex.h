@@ -14,16 +14,16 @@
 namespace rcf::transport {
 
 class Simplex {
+ public:
   using V = cpu::Vector<double, smaller(32, cpu::kRegisterBytes) / sizeof(double)>;
   static constexpr int kWidth = cpu::kLanes<V>;
 
- public:
-  // Sizes a problem. The caller then fills in every column's costs.
+  // Sizes a problem. The caller then fills in the columns in order, and may run a vector past each.
   void reset(int rows, int columns) {
     rows_ = rows, columns_ = columns, stride_ = round_up(rows, kWidth);
-    if (costs_.size() < std::size_t(stride_) * columns) {
+    if (const std::size_t size = std::size_t(stride_) * columns + kWidth; costs_.size() < size) {
       costs_ = Reals();
-      costs_.resize(std::size_t(stride_) * columns);
+      costs_.resize(size);
     }
   }
 
@@ -34,21 +34,14 @@ class Simplex {
   double solve(const double* row_mass, const double* column_mass, double largest_cost,
                cpu::Monitor& monitor) {
     set_masses(row_mass, column_mass);
-    start_greedily();
     const double tolerance = 1e-13 * largest_cost;
-    const int block = std::clamp(int(std::sqrt(columns_)), 4, 32);
-    for (int column = 0, clean = 0, pivots = 0; clean < columns_;) {
-      double best = -tolerance;
-      int entering = -1;
-      for (int seen = 0; clean < columns_ && (seen < block || entering < 0); ++seen, ++clean) {
-        const double saving = cheapest(column) - potential(rows_ + column);
-        if (saving < best) best = saving, entering = column;
-        column = column + 1 == columns_ ? 0 : column + 1;
-      }
-      if (entering < 0) break;
-      pivot(cheapest_row(entering), rows_ + entering);
-      clean = 0;
-      if (++pivots % 4096 == 0) monitor.poll();
+    start_greedily(tolerance);
+    // Small savings are mostly undone by the large ones, so they wait their turn.
+    for (double bar = columns_ < 32 ? tolerance : largest_cost / 5;;) {
+      const double best = improve(bar);
+      if (best <= tolerance) break;
+      bar = larger(tolerance, smaller(bar, best) / 2);
+      monitor.poll();
     }
     double total = 0;
     for (int v = 0; v < rows_ + columns_; ++v) total += v == root_ ? 0 : moved(v) * tree_[v].cost;
@@ -98,12 +91,13 @@ class Simplex {
   }
 
   // Each step uses up a row or a column, which hangs itself from the other.
-  void start_greedily() {
-    price_.assign(stride_, -kFar);
+  void start_greedily(double tolerance) {
     for (int column = 0; column < columns_; ++column) {
       std::fill(costs(column) + rows_, costs(column) + stride_, 0);
     }
+    price_.assign(stride_, -kFar);
     std::copy_n(costs(columns_ - 1), rows_, price_.begin());
+    price_[0] += tolerance;  // Columns that gain nothing by any row leave the others free.
     for (int column = 0; column < columns_; ++column) {
       for (const int v = rows_ + column; tree_[v].parent < 0;) {
         const int row = root_ = cheapest_row(column);
@@ -118,23 +112,43 @@ class Simplex {
     reprice_below(root_);
   }
 
-  double cheapest(int column) {
-    V least = V{} + kFar;
-    for (int i = 0; i < stride_; i += kWidth) {
-      const At<double, V> at{i};
-      least = smaller(at(costs(column)) - at(price_.data()), least);
+  // One pass over the matrix, which pivots on the best of every few columns if it saves more than
+  // `bar`. Returns the largest saving that it saw.
+  double improve(double bar) {
+    const int block = std::clamp(128 / rows_, 3, 16);
+    double largest = 0;
+    for (int first = 0; first < columns_; first += block) {
+      double best = 0;
+      int entering = first;
+      for (int column = first; column < smaller(columns_, first + block); ++column) {
+        const double saving = potential(rows_ + column) - cheapest(column);
+        if (saving > best) best = saving, entering = column;
+      }
+      if (best > bar) pivot(cheapest_row(entering), rows_ + entering);
+      largest = larger(largest, best);
     }
+    return largest;
+  }
+
+  double cheapest(int column) {
+    const auto reduced = [&](int i) { return At<double, V>{i}(costs(column)) - At<double, V>{i}(price_.data()); };
+    V least = reduced(stride_ - kWidth), other = least;
+    for (int i = 0; i + kWidth < stride_; i += 2 * kWidth) {
+      least = smaller(reduced(i), least), other = smaller(reduced(i + kWidth), other);
+    }
+    least = smaller(least, other);
     return cpu::fold(least, [](auto a, auto b) { return smaller(a, b); });
   }
 
   int cheapest_row(int column) {
-    const double least = cheapest(column), *cost = costs(column);
-    V found{};
-    for (int i = 0; i < stride_; i += kWidth) {
+    V least = V{} + kFar, found{}, index = At<double, V>{0}.index();
+    for (int i = 0; i < stride_; i += kWidth, index += kWidth) {
       const At<double, V> at{i};
-      found = at(cost) - at(price_.data()) == least ? at.index() : found;
+      const V reduced = at(costs(column)) - at(price_.data());
+      found = reduced < least ? index : found, least = smaller(reduced, least);
     }
-    return int(cpu::lane_max(found));
+    const double best = cpu::fold(least, [](auto a, auto b) { return smaller(a, b); });
+    return int(cpu::lane_max(only(least == best, found)));
   }
 
   void link(int v) {

@@ -60,6 +60,7 @@ class Wasserstein {
   const Results results_;
   int threads_;
   cpu::Monitor& monitor_;
+  const Ints order_ = breadth_first();
   std::vector<Task> tasks_;
   std::vector<std::size_t> starts_;  // of each task's matrix, if all were held at once
   std::vector<EdgeSolver> solvers_;
@@ -69,17 +70,17 @@ class Wasserstein {
   }
 
   // Breadth-first order keeps the sources of a search close together.
-  Ints breadth_first_ranks() const {
-    Ints rank(graph_.nodes, -1), order;
-    for (std::size_t seed = 0, next = 0; seed < rank.size(); ++seed) {
-      const auto reach = [&](int v) {
-        if (rank[v] < 0) rank[v] = int(order.size()), order.push_back(v);
-      };
+  Ints breadth_first() const {
+    Ints order, seen(graph_.nodes);
+    const auto reach = [&](int v) {
+      if (!std::exchange(seen[v], true)) order.push_back(v);
+    };
+    for (std::size_t seed = 0, next = 0; seed < seen.size(); ++seed) {
       for (reach(int(seed)); next < order.size(); ++next) {
         std::ranges::for_each(walks_.support[order[next]], reach);
       }
     }
-    return rank;
+    return order;
   }
 
   void list_tasks(std::span<const std::int64_t> chosen, int part, int parts) {
@@ -93,7 +94,8 @@ class Wasserstein {
       all.push_back({int(all.size()), edge, small, large});
       total += double(entries(all.back()));
     }
-    const Ints rank = breadth_first_ranks();
+    Ints rank(graph_.nodes);
+    for (int i = 0; i < graph_.nodes; ++i) rank[order_[i]] = i;
     starts_ = {0};
     const Lists by_rank = Lists::grouped(graph_.nodes, [&](auto add) {
       for (const Task& task : all) add(rank[task.small], task.index);
@@ -132,8 +134,9 @@ class Wasserstein {
     std::size_t capacity = std::min(batch_entries, starts_.back());
     for (const Task& task : tasks_) capacity = std::max(capacity, entries(task));
     const cpu::Buffer<double> matrices(capacity);
+    const PullOrder pull_order(walks_, order_);
     std::vector<LaneSearch> searches;
-    for (int thread = 0; thread < threads_; ++thread) searches.emplace_back(walks_, graph_.nodes);
+    for (int thread = 0; thread < threads_; ++thread) searches.emplace_back(walks_, pull_order, graph_.nodes);
 
     for (int lo = 0, hi = 0; lo < int(tasks_.size()); lo = hi) {
       while (hi < int(tasks_.size()) && starts_[hi + 1] - starts_[lo] <= capacity) ++hi;

@@ -55,9 +55,9 @@ _BLOCKS = {
 class BNInception(nn.Module):
     """Each block's output passes a submodule of its name, such as ``inception_4e``, for hooks."""
 
-    def __init__(self, num_classes: int = 1000) -> None:
+    def __init__(self, num_classes: int = 1000, in_chans: int = 3) -> None:
         super().__init__()
-        self._add("conv1_7x7_s2", 3, 64, 7, stride=2)
+        self._add("conv1_7x7_s2", in_chans, 64, 7, stride=2)
         self._add("conv2_3x3_reduce", 64, 64, 1)
         self._add("conv2_3x3", 64, 192, 3)
         width = 192

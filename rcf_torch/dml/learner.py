@@ -78,7 +78,10 @@ class Learner(lightning.LightningModule):
         settings = self.config.optimizer
         head = [*self.network.head.parameters(), *self.loss.parameters()]
         backbone = [p for p in self.network.backbone.parameters() if p.requires_grad]
-        groups: list[dict[str, Any]] = [{"params": head}, {"params": backbone, "lr": settings.backbone_rate}]
+        groups: list[dict[str, Any]] = [
+            {"params": head},
+            {"params": backbone, "lr": settings.backbone_rate},
+        ]
         adam = torch.optim.Adam(
             groups, settings.head_rate, weight_decay=settings.weight_decay, fused=True
         )
@@ -139,3 +142,6 @@ class Learner(lightning.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
+        # The next loader starts at the next step, so Lightning must not count the old one's batches.
+        batches = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+        batches |= {"current": dict.fromkeys(batches["current"], 0), "is_last_batch": False}

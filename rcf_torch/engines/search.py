@@ -114,7 +114,9 @@ def faiss_index(keys: Tensor, approximate: bool = False) -> Any:
     import faiss
 
     dimensions = keys.shape[1]
-    index: Any = faiss.IndexHNSWFlat(dimensions, 32) if approximate else faiss.IndexFlatL2(dimensions)
+    index: Any = (
+        faiss.IndexHNSWFlat(dimensions, 32) if approximate else faiss.IndexFlatL2(dimensions)
+    )
     if keys.is_cuda and not approximate and faiss.get_num_gpus():
         index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), keys.get_device(), index)
     index.add(keys.float().cpu().numpy())

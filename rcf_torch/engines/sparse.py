@@ -84,7 +84,9 @@ def _sweep(
     return result
 
 
-def _sweep_on(gpu: torch.device, weight: Tensor, tangent: Tensor | None, ends: Tensor, n: int) -> Tensor:
+def _sweep_on(
+    gpu: torch.device, weight: Tensor, tangent: Tensor | None, ends: Tensor, n: int
+) -> Tensor:
     planes = [_as_matrix(v.to(gpu), ends, n) for v in (weight, tangent) if v is not None]
     return dense.last_plane(planes, is_native=True)[0][ends[0], ends[1]]
 

@@ -57,7 +57,9 @@ def wasserstein(
     if is_native:
         _check_largest_problem(graph, chosen)
         threads = torch.get_num_threads()
-        native.cpu.wasserstein(*graph, weight, alpha, chosen, *share, *outputs, threads, progress.report)
+        native.cpu.wasserstein(
+            *graph, weight, alpha, chosen, *share, *outputs, threads, progress.report
+        )
     else:
         from rcf_torch.engines import transport_twin
 
@@ -83,7 +85,9 @@ def route(
     distance, traffic = np.zeros(len(load)), np.zeros(len(graph.length))
     trips = [np.ascontiguousarray(part) for part in (source, target, load)]
     if is_native:
-        native.cpu.route(*graph, *trips, distance, traffic, torch.get_num_threads(), progress.report)
+        native.cpu.route(
+            *graph, *trips, distance, traffic, torch.get_num_threads(), progress.report
+        )
     else:
         from rcf_torch.engines import transport_twin
 

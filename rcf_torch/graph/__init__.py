@@ -27,7 +27,9 @@ def read(
     if isinstance(graph, Plan):
         if pairs is not None or num_nodes not in (None, graph.num_nodes):
             raise ValueError("a Plan fixes num_nodes and pairs: give them when you make it")
-        return EdgeListGraph(graph, checks.per_entry("edge_weight", edge_weight, graph.edge_index), backend)
+        return EdgeListGraph(
+            graph, checks.per_entry("edge_weight", edge_weight, graph.edge_index), backend
+        )
     if not isinstance(graph, Tensor):
         raise TypeError(f"graph must be a torch.Tensor or a Plan, not {type(graph).__name__}")
     if graph.layout == torch.strided and not graph.is_floating_point():
@@ -36,7 +38,9 @@ def read(
         return read(Plan.for_one_call(graph, num_nodes, pairs), edge_weight, None, backend)
 
     n, is_native = _matrix_size(graph, edge_weight, num_nodes), native.is_chosen(backend, graph)
-    if graph.layout != torch.strided or (is_native and not zeros_matter and _is_mostly_zeros(graph)):
+    if graph.layout != torch.strided or (
+        is_native and not zeros_matter and _is_mostly_zeros(graph)
+    ):
         return MatrixEntriesGraph(graph, pairs, backend)
     return MatrixGraph(graph, checks.queried_pairs(pairs, n, graph.device), is_native)
 

@@ -87,9 +87,7 @@ def per_entry(name: str, values: Tensor | None, edge_index: Tensor) -> Tensor:
     if values.dim() != 1 or values.shape[0] != count:
         raise ValueError(f"{name} must have shape ({count},), not {tuple(values.shape)}")
     if values.device != edge_index.device:
-        raise ValueError(
-            f"{name} is on {values.device}, but edge_index is on {edge_index.device}"
-        )
+        raise ValueError(f"{name} is on {values.device}, but edge_index is on {edge_index.device}")
     return as_weights(values)
 
 
@@ -121,7 +119,9 @@ def disagree(there: Tensor, back: Tensor, tolerance: float) -> Tensor:
     return (there - back).abs() > tolerance * torch.maximum(there, back)
 
 
-def refuse_direction(pair: list[int], there: Tensor, back: Tensor, fix: str, kind: str = "weight") -> NoReturn:
+def refuse_direction(
+    pair: list[int], there: Tensor, back: Tensor, fix: str, kind: str = "weight"
+) -> NoReturn:
     *graph, i, j = pair
     where = f" of graph {graph}" if graph else ""
     raise ValueError(

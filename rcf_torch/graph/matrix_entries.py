@@ -30,7 +30,11 @@ def _zeros(shape: torch.Size, like: Tensor) -> Tensor:
     if not like.is_cpu:
         return like.new_zeros(shape)
     # NumPy gets its zeros from the system, untouched; torch writes each one.
-    return torch.from_numpy(np.zeros(shape.numel() * like.itemsize, np.uint8)).view(like.dtype).view(shape)
+    return (
+        torch.from_numpy(np.zeros(shape.numel() * like.itemsize, np.uint8))
+        .view(like.dtype)
+        .view(shape)
+    )
 
 
 class MatrixEntriesGraph(EdgeListGraph):

@@ -59,10 +59,14 @@ class Plan:
         # A device without kernels of its own can still hand a large graph to those of the CPU.
         if not is_small and native.is_chosen(backend, torch.empty(0, device="cpu")):
             self._analysis = self._analysis or planning.analyse(self._all_pairs(), n)
-            return SparseStorage(self._analysis, device if is_native and device.type == "cuda" else None)
+            return SparseStorage(
+                self._analysis, device if is_native and device.type == "cuda" else None
+            )
         if n is None:
             raise ValueError("pass num_nodes: the fallback cannot find it under compile or vmap")
         return DenseStorage(self._all_pairs(), n, is_native)
 
     def _all_pairs(self) -> Tensor:
-        return self.edge_index if self.pairs is None else torch.cat([self.edge_index, self.pairs], 1)
+        return (
+            self.edge_index if self.pairs is None else torch.cat([self.edge_index, self.pairs], 1)
+        )

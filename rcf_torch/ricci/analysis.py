@@ -80,7 +80,11 @@ def communities(
     graph = Edges(edge_index, edge_length, edge_weight, num_nodes)
     kept = graph.ends[:, graph.length <= _best_threshold(graph)].numpy()
     pattern = scipy.sparse.coo_array(([True] * kept.shape[1], kept), (graph.n,) * 2)
-    return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long().to(graph.device)
+    return (
+        torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1])
+        .long()
+        .to(graph.device)
+    )
 
 
 def _best_threshold(graph: Edges) -> float:
@@ -137,4 +141,6 @@ def group_lengths(edge_index: Tensor, edge_length: Tensor, group: Tensor) -> Gro
 
     inside, edges_inside = mean_and_count(known & (a == b), a)
     leaving, edges_leaving = mean_and_count(known & (a != b), a, b)
-    return GroupLengths(names[names >= 0].to(graph.device), inside, leaving, edges_inside, edges_leaving)
+    return GroupLengths(
+        names[names >= 0].to(graph.device), inside, leaving, edges_inside, edges_leaving
+    )

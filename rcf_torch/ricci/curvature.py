@@ -80,7 +80,12 @@ def lly_curvature(
     tensor([1., 0., 1.])
     """
     return 2 * ollivier_curvature(
-        edge_index, edge_length, edge_weight=edge_weight, edges=edges, backend=backend, progress=progress
+        edge_index,
+        edge_length,
+        edge_weight=edge_weight,
+        edges=edges,
+        backend=backend,
+        progress=progress,
     )
 
 
@@ -94,7 +99,9 @@ def is_native(backend: Backend) -> bool:
     return native.is_chosen(backend, torch.empty(0, device="cpu"))
 
 
-def curvature_of(graph: Edges, length: Tensor, alpha: float, chosen: Tensor, backend: Backend) -> Tensor:
+def curvature_of(
+    graph: Edges, length: Tensor, alpha: float, chosen: Tensor, backend: Backend
+) -> Tensor:
     """The Ollivier curvature of the chosen edges of a simple graph, under these lengths."""
     certify = torch.is_grad_enabled() and (length.requires_grad or graph.weight.requires_grad)
     options = graph, float(alpha), chosen.numpy(), is_native(backend), certify
@@ -110,7 +117,9 @@ def _positions(edges: Tensor | None, count: int) -> Tensor | slice:
     try:
         return torch.arange(count)[edges.cpu()]
     except IndexError as error:
-        raise ValueError(f"edges does not fit the {count} entries of edge_index: {error}") from error
+        raise ValueError(
+            f"edges does not fit the {count} entries of edge_index: {error}"
+        ) from error
 
 
 class _Wasserstein(torch.autograd.Function):
@@ -134,7 +143,9 @@ class _Wasserstein(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             source, target = np.c_[metric.ends[:, ctx.chosen], [plan.source, plan.target]]
             load = np.r_[by_distance.numpy(), incoming * plan.moved]
-            by_length = torch.from_numpy(transport.route(metric, source, target, load, ctx.is_native)[1])
+            by_length = torch.from_numpy(
+                transport.route(metric, source, target, load, ctx.is_native)[1]
+            )
         if ctx.needs_input_grad[1]:
             spread = plan.via >= 0
             centre, via = plan.centre[spread], plan.via[spread]

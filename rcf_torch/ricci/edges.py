@@ -28,12 +28,16 @@ class Edges:
             checks.count("num_nodes", num_nodes)
         n = checks.node_pairs("edge_index", edge_index, num_nodes)
         if n is None or native.in_transform():
-            raise RuntimeError("Ricci curvature runs eagerly, not under torch.compile or torch.func")
+            raise RuntimeError(
+                "Ricci curvature runs eagerly, not under torch.compile or torch.func"
+            )
         if n > planning.MOST_NODES:
             raise ValueError(f"at most {planning.MOST_NODES:,} nodes, not {n:,}; ids count from 0")
         lengths = checks.per_entry("edge_length", edge_length, edge_index)
         weights = checks.per_entry("edge_weight", edge_weight, edge_index)
-        given = [v for v, raw in ((lengths, edge_length), (weights, edge_weight)) if raw is not None]
+        given = [
+            v for v, raw in ((lengths, edge_length), (weights, edge_weight)) if raw is not None
+        ]
         self.n, self.device, self.dtype = n, edge_index.device, (given or [lengths])[0].dtype
         self.entry_length, self.entries = lengths.cpu().double(), edge_index.cpu().long()
         checks.weights("edge_weight", weights)
@@ -55,14 +59,20 @@ class Edges:
         if given is None and (parallel == "amin" or self._way.bincount(minlength=1).max() <= 1):
             return ones
         entries = values.cpu().double()[self.is_edge]
-        by_way = ones.new_zeros(2 * count).scatter_reduce(0, self._way, entries, parallel, include_self=False)
+        by_way = ones.new_zeros(2 * count).scatter_reduce(
+            0, self._way, entries, parallel, include_self=False
+        )
         there, back = by_way.view(2, count)
         ways = there.detach().sign() + back.detach().sign()
-        faulty = (ways == 2) & checks.disagree(there, back, precision.rounding_tolerance(values.dtype))
+        faulty = (ways == 2) & checks.disagree(
+            there, back, precision.rounding_tolerance(values.dtype)
+        )
         if faulty.any():
             (edge,) = checks.first_where(faulty)
             fix = f"torch_geometric.utils.to_undirected(edge_index, {name}, reduce='mean')"
-            checks.refuse_direction(self.ends[:, edge].tolist(), there[edge], back[edge], fix, name[5:])
+            checks.refuse_direction(
+                self.ends[:, edge].tolist(), there[edge], back[edge], fix, name[5:]
+            )
         return (there + back) / ways
 
     def metric(self, length: Tensor | None = None) -> transport.Metric:
@@ -73,7 +83,9 @@ class Edges:
         """The connected component of each edge, numbered from 0."""
         import scipy.sparse.csgraph
 
-        pattern = scipy.sparse.coo_array((self.length.detach().numpy(), self.ends.numpy()), (self.n,) * 2)
+        pattern = scipy.sparse.coo_array(
+            (self.length.detach().numpy(), self.ends.numpy()), (self.n,) * 2
+        )
         label = scipy.sparse.csgraph.connected_components(pattern)[1]
         return torch.from_numpy(label)[self.ends[0]].unique(return_inverse=True)[1]
 
@@ -88,7 +100,9 @@ class Edges:
 
 def _check_lengths(length: Tensor, is_edge: Tensor) -> None:
     # The upper limit keeps sums of lengths finite.
-    if (faulty := is_edge & ~((length > 0) & (length < math.sqrt(torch.finfo(length.dtype).max)))).any():
+    if (
+        faulty := is_edge & ~((length > 0) & (length < math.sqrt(torch.finfo(length.dtype).max)))
+    ).any():
         (entry,) = checks.first_where(faulty)
         raise ValueError(
             f"edge_length[{entry}] is {float(length[entry]):g}, but lengths must be positive and finite"

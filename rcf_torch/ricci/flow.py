@@ -82,7 +82,12 @@ def ricci_flow(
             # A lone edge has W = 0, and keeps length 1.
             length = (length * size / total(length)).nan_to_num(1).clamp(min=_SHORTEST)
             found = transport.wasserstein(
-                graph.metric(length), graph.weight.numpy(), 0.5, everything, is_native(backend), share=share
+                graph.metric(length),
+                graph.weight.numpy(),
+                0.5,
+                everything,
+                is_native(backend),
+                share=share,
             )
             distance, cost = map(torch.from_numpy, found[:2])
             if share[1] > 1:
@@ -134,7 +139,9 @@ def dgsl_ocf(
     if eta > 1:
         raise ValueError(f"eta must be at most 1, or a length could turn negative; it is {eta}")
     check_alpha(alpha)
-    edge_index, weight = knn_graph(x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method)
+    edge_index, weight = knn_graph(
+        x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method
+    )
     graph = Edges(edge_index, 1 / weight.cpu().double().to(weight.device))
     length, everything = graph.length, torch.arange(len(graph.length))
     with shown(progress, "Ollivier flow", n_iter):
@@ -142,6 +149,8 @@ def dgsl_ocf(
             curvature = curvature_of(graph, length, alpha, everything, backend)
             length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
     component = graph.components()
-    shortest = torch.zeros_like(length).scatter_reduce(0, component, length, "amin", include_self=False)
+    shortest = torch.zeros_like(length).scatter_reduce(
+        0, component, length, "amin", include_self=False
+    )
     weight = graph.per_entry(shortest[component] / length).to(x.device, x.dtype)
     return edge_index, weight.clamp(min=torch.finfo(x.dtype).tiny)
