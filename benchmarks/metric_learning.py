@@ -1,8 +1,8 @@
 """Where the flow layer belongs, and whether it helps: Caltech-101 and Omniglot.
 
 Each stage of the search keeps, for each data set, the setting with the best validation MAP@R,
-averaged over the seeds. Only then are the four variants trained again and tested. Finished runs are kept
-in --results, so the script can be stopped and started again.
+averaged over the seeds. Only then are the four variants trained again and tested. Finished runs
+are kept in --results, so the script can be stopped and started again.
 """
 
 import argparse

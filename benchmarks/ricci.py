@@ -57,7 +57,7 @@ def against_orcut(weighted):
         edge_index = torch.from_numpy(peer.edges).T.long()
         length = random_lengths(edge_index) if weighted else torch.ones(peer.num_edges).double()
         ours, values = timed(partial(rcf.lly_curvature, edge_index, length))
-        if weighted and name == "as-topology":  # orcut takes hours.
+        if weighted and name == "as-topology":  # Far too slow for orcut.
             row(name, duration(ours), "not run", "", "")
             continue
         lengths = length.numpy() if weighted else None
@@ -84,7 +84,7 @@ def late(_):
 
 
 def hub_graph():
-    """Chung and Lu's model with a power law: about 78,000 nodes, 280,000 edges and hubs of 5,000."""
+    """Chung and Lu's power-law model: about 80,000 nodes, 290,000 edges and hubs of 4,000."""
     expected_degree = (torch.arange(90_000) + 5.0) ** -0.85
     pairs = torch.multinomial(expected_degree, 2 * 303_000, replacement=True).view(2, -1)
     pairs = pairs[:, pairs[0] != pairs[1]].sort(0).values.unique(dim=1)
@@ -121,7 +121,8 @@ edges = json.load(sys.stdin)
 peer = OllivierRicci(networkx.Graph(edges), alpha=0.5, method="OTD", nbr_topk=10**6)
 start = time.perf_counter()
 peer.compute_ricci_curvature()
-json.dump([time.perf_counter() - start, [peer.G.edges[e]["ricciCurvature"] for e in edges]], sys.stdout)
+seconds = time.perf_counter() - start
+json.dump([seconds, [peer.G.edges[e]["ricciCurvature"] for e in edges]], sys.stdout)
 """
 
 

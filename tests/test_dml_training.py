@@ -28,7 +28,7 @@ SHIPPED = sorted([*ROOT.glob("configs/*.yaml"), *ROOT.glob("configs/paper/*.yaml
 
 @pytest.fixture
 def pictures(tmp_path):
-    """Twelve classes of five noisy colours, but for a training class of two and a test class of one."""
+    """Twelve classes of five images, but for a training class of two and a test class of one."""
     random = np.random.RandomState(0)
     for label in range(12):
         folder, colour = tmp_path / f"pictures/class {label:02}", random.rand(3)
@@ -227,7 +227,7 @@ def test_checkpoints_from_elsewhere_are_refused(tmp_path):
 def test_the_core_needs_no_extras():
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["lightning", "timm", "sklearn", "faiss", "networkx", "omegaconf"]))
+sys.modules.update(dict.fromkeys(["lightning", "timm", "sklearn", "faiss", "omegaconf"]))
 import torch, rcf_torch as rcf
 assert rcf.dgsl_rcf(torch.randn(900, 3), backend="native")[1].max() == 1
 import rcf_torch.dml

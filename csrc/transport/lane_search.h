@@ -36,108 +36,129 @@ class LaneSearch {
   static constexpr int kSources = 16;
 
   LaneSearch(const Walks& walks, const PullOrder& pull_order, int nodes)
-      : walks_(walks), pull_order_(pull_order), memory_(std::size_t(nodes) * kSources + 8), queued_(nodes),
-        reached_(nodes), queue_(nodes + 1), next_queue_(nodes + 1) {
-    table_ = memory_.data() + (-std::uintptr_t(memory_.data()) % 64) / sizeof(double);
-    std::fill_n(table_, std::size_t(nodes) * kSources, kFar);
+      : walks_(walks), pull_order_(pull_order), memory_(std::size_t(nodes + 1) * kSources),
+        state_(nodes), queue_(nodes + 1), next_queue_(nodes + 1) {
+    const std::uintptr_t start = std::uintptr_t(memory_.data());
+    table_ = reinterpret_cast<Labels*>(start + -start % sizeof(Labels));
+    std::fill_n(table_, nodes, unreached());
   }
 
   // Afterwards distance(v, lane) is exact wherever it is below the lane's bound.
   void run(std::span<const int> sources, const double* bounds) {
-    for (const int v : touched_) std::fill_n(labels(v), kSources, kFar), reached_[v] = false;
+    for (const int v : touched_) table_[v] = unreached(), state_[v] = kUntouched;
     touched_.clear();
-    std::fill(std::copy_n(bounds, sources.size(), bounds_), std::end(bounds_), 0);
-    waiting_ = 0;
+    bounds_ = {};
+    int waiting = 0;
     for (std::size_t lane = 0; lane < sources.size(); ++lane) {
-      labels(sources[lane])[lane] = 0;
-      enqueue_if(true, sources[lane]);
+      bounds_.part[lane / kWidth][lane % kWidth] = bounds[lane];
+      table_[sources[lane]].part[lane / kWidth][lane % kWidth] = 0;
+      enqueue_if(true, sources[lane], waiting);
     }
-    while (waiting_ > 0) {
+    while (waiting > 0) {
       std::swap(queue_, next_queue_);
-      const std::span<const int> changed(queue_.data(), std::exchange(waiting_, 0));
+      const std::span<const int> changed(queue_.data(), waiting);
       std::size_t arcs = 0;
       for (const int v : changed) {
-        arcs += walks_.size(v);
-        if (!std::exchange(reached_[v], true)) touched_.push_back(v);
+        if (!(state_[v] & kTouched)) touched_.push_back(v), state_[v] |= kTouched;
+        // Near the bound, a push stops at once and a pull would be wasted.
+        arcs += reach(v) > walks_.longest_step(v) ? walks_.size(v) : 0;
       }
-      if (8 * arcs < pull_order_.arcs.size()) {
-        for (const int v : changed) push(v);
-      } else {
-        for (const int v : changed) queued_[v] = false;
-        pull();
-      }
+      waiting = 4 * arcs < pull_order_.arcs.size() ? push(changed) : pull(changed);
     }
   }
 
-  double distance(int v, int lane) const { return labels(v)[lane]; }
+  double distance(int v, int lane) const { return table_[v].part[lane / kWidth][lane % kWidth]; }
 
  private:
   using V = cpu::Vector<double, cpu::kRegisterBytes / sizeof(double)>;
-  using Position = At<double, V>;
-  static constexpr int kWidth = cpu::kLanes<V>, kVectors = kSources / kWidth;
+  static constexpr int kWidth = cpu::kLanes<V>, kParts = kSources / kWidth;
+  static constexpr int kUntouched = 0, kQueued = 1, kTouched = 2;
+
+  struct Labels {
+    V part[kParts];
+  };
 
   const Walks& walks_;
   const PullOrder& pull_order_;
   cpu::Buffer<double> memory_;
-  double *table_, bounds_[kSources];
-  Ints queued_, reached_, touched_, queue_, next_queue_;
-  std::size_t waiting_ = 0;
+  Labels *table_, bounds_;
+  Ints state_, touched_, queue_, next_queue_;
 
-  double* labels(std::size_t v) const { return table_ + v * kSources; }
+  template <class F>
+  static RCF_INLINE Labels from_parts(F part) {
+    Labels labels;
+    RCF_UNROLL
+    for (int i = 0; i < kParts; ++i) labels.part[i] = part(i);
+    return labels;
+  }
 
-  void prefetch(std::size_t v) const { __builtin_prefetch(labels(v)), __builtin_prefetch(labels(v) + 8); }
+  static Labels unreached() { return from_parts([](int) { return V{} + kFar; }); }
 
-  void enqueue_if(bool wanted, int v) {
-    const int joins = wanted & !queued_[v];
-    next_queue_[waiting_] = v, waiting_ += joins, queued_[v] |= joins;
+  RCF_INLINE void prefetch(std::size_t v) const {
+    __builtin_prefetch(table_[v].part), __builtin_prefetch(table_[v].part + kParts / 2);
+  }
+
+  // How far beyond a node some lane still has to look.
+  RCF_INLINE double reach(int v) const {
+    V slack{};
+    RCF_UNROLL
+    for (int i = 0; i < kParts; ++i) slack = larger(slack, bounds_.part[i] - table_[v].part[i]);
+    return cpu::lane_max(slack);
+  }
+
+  RCF_INLINE void enqueue_if(bool wanted, int v, int& waiting) {
+    const int joins = wanted & ~state_[v] & kQueued;
+    next_queue_[waiting] = v, waiting += joins, state_[v] |= joins;
   }
 
   // Keeps each offer that beats both the node's label and the bound.
-  RCF_INLINE void offer(int v, const V (&offered)[kVectors]) {
+  RCF_INLINE void offer(int v, const Labels& offered, const Labels& bounds, int& waiting) {
     decltype(V{} < V{}) gains{};
-    double* const held = labels(v);
     RCF_UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      const Position at{i * kWidth};
-      const auto wins = offered[i] < smaller(at(held), at(bounds_));
-      at.store(held, wins ? offered[i] : at(held)), gains |= wins;
+    for (int i = 0; i < kParts; ++i) {
+      V& held = table_[v].part[i];
+      const auto wins = offered.part[i] < smaller(held, bounds.part[i]);
+      held = wins ? offered.part[i] : held, gains |= wins;
     }
-    enqueue_if(cpu::any_lane(gains), v);
+    enqueue_if(cpu::any_lane(gains), v, waiting);
   }
 
-  void push(int u) {
-    queued_[u] = false;
-    V own[kVectors], offered[kVectors], slack{};
-    RCF_UNROLL
-    for (int i = 0; i < kVectors; ++i) {
-      const Position at{i * kWidth};
-      own[i] = at(labels(u)), slack = larger(slack, at(bounds_) - own[i]);
-    }
-    const double reach = cpu::lane_max(slack), *step = walks_.step.data();
-    const int *neighbour = walks_.support.items.data(), end = walks_.support.starts[u + 1];
-    for (int arc = walks_.support.starts[u] + 1; arc < end && step[arc] < reach; ++arc) {
-      prefetch(neighbour[smaller(arc + 4, end - 1)]);
-      RCF_UNROLL
-      for (int i = 0; i < kVectors; ++i) offered[i] = own[i] + step[arc];
-      offer(neighbour[arc], offered);
-    }
-  }
-
-  void pull() {
-    const int count = int(pull_order_.nodes.size()), last_arc = int(pull_order_.arcs.size()) - 1;
-    for (int k = 0; k < count; ++k) {
-      prefetch(pull_order_.nodes[smaller(k + 3, count - 1)]);
-      V best[kVectors];
-      RCF_UNROLL
-      for (V& lanes : best) lanes = V{} + kFar;
-      for (int arc = pull_order_.starts[k], end = pull_order_.starts[k + 1]; arc < end; ++arc) {
-        const auto [length, u] = pull_order_.arcs[arc];
-        prefetch(pull_order_.arcs[smaller(arc + 12, last_arc)].node);
-        RCF_UNROLL
-        for (int i = 0; i < kVectors; ++i) best[i] = smaller(best[i], Position{i * kWidth}(labels(u)) + length);
+  int push(std::span<const int> changed) {
+    const Labels bounds = from_parts([&](int i) { return bounds_.part[i]; });
+    const double* step = walks_.step.data();
+    const int* neighbour = walks_.support.items.data();
+    int waiting = 0;
+    for (const int u : changed) {
+      state_[u] = kTouched;
+      const Labels own = from_parts([&](int i) { return table_[u].part[i]; });
+      const double limit = reach(u);
+      const int end = walks_.support.starts[u + 1];
+      for (int arc = walks_.support.starts[u] + 1; arc < end && step[arc] < limit; ++arc) {
+        const double length = step[arc];
+        offer(neighbour[arc], from_parts([&](int i) { return own.part[i] + length; }), bounds, waiting);
       }
-      offer(pull_order_.nodes[k], best);
     }
+    return waiting;
+  }
+
+  int pull(std::span<const int> changed) {
+    for (const int u : changed) state_[u] = kTouched;
+    const auto& [nodes, starts, arcs] = pull_order_;
+    const int count = int(nodes.size()), last_arc = int(arcs.size()) - 1;
+    int waiting = 0;
+    for (int k = 0; k < count; ++k) {
+      prefetch(nodes[smaller(k + 3, count - 1)]);
+      Labels best = unreached();
+      for (int arc = starts[k], end = starts[k + 1]; arc < end; ++arc) {
+        prefetch(arcs[smaller(arc + 12, last_arc)].node);
+        RCF_UNROLL
+        for (int i = 0; i < kParts; ++i) {
+          best.part[i] = smaller(best.part[i], table_[arcs[arc].node].part[i] + arcs[arc].length);
+        }
+      }
+      offer(nodes[k], best, bounds_, waiting);
+    }
+    return waiting;
   }
 };
 

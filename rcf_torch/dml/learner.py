@@ -142,6 +142,6 @@ class Learner(lightning.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
-        # The next loader starts at the next step, so Lightning must not count the old one's batches.
+        # The next loader starts at the next step, so the old one's batches must not count.
         batches = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
         batches |= {"current": dict.fromkeys(batches["current"], 0), "is_last_batch": False}

@@ -20,7 +20,7 @@ class Metric(NamedTuple):
 
 
 class Certificate(NamedTuple):
-    """For each chosen edge, an entry per node of its two measures: an optimal plan and its duals."""
+    """For each chosen edge, an entry per node of its measures: an optimal plan and its duals."""
 
     problem: Array  # the chosen edge
     centre: Array  # the end whose measure holds the node

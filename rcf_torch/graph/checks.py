@@ -125,6 +125,6 @@ def refuse_direction(
     *graph, i, j = pair
     where = f" of graph {graph}" if graph else ""
     raise ValueError(
-        f"graphs are undirected, but the pair ({i}, {j}){where} has {kind} {float(there.detach()):.9g} "
-        f"one way and {float(back.detach()):.9g} the other. Make it symmetric with {fix}"
+        f"graphs are undirected, but the pair ({i}, {j}){where} has {kind} {there.item():.9g} "
+        f"one way and {back.item():.9g} the other. Make it symmetric with {fix}"
     )

@@ -31,11 +31,12 @@ def distances(
     num_nodes: int | None = None,
     backend: Backend = "auto",
 ) -> Tensor:
-    """The shortest-path distances ``(P,)`` between ``pairs`` ``(2, P)``; infinite between components.
+    """The shortest-path distances ``(P,)`` of ``pairs`` ``(2, P)``; infinite between components.
 
     Not differentiable. Each different first node costs one search, which stops at its last target.
 
-    >>> distances(torch.tensor([[0, 1], [1, 2]]), torch.tensor([1.0, 2.0]), torch.tensor([[0], [2]]))
+    >>> path = torch.tensor([[0, 1], [1, 2]])
+    >>> distances(path, torch.tensor([1.0, 2.0]), torch.tensor([[0], [2]]))
     tensor([3.])
     """
     graph = Edges(edge_index, edge_length, num_nodes=num_nodes)

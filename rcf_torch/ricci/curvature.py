@@ -25,9 +25,9 @@ def ollivier_curvature(
 ) -> Tensor:
     """The exact Ollivier-Ricci curvature of edges.
 
-    ``κ(x, y) = 1 - W(μ_x, μ_y) / d(x, y)``. The measure ``μ_x`` keeps ``alpha`` at x and spreads the
-    rest over its neighbours by weight, ``d`` is the shortest-path distance in the whole graph, and
-    ``W`` the 1-Wasserstein distance.
+    ``κ(x, y) = 1 - W(μ_x, μ_y) / d(x, y)``. The measure ``μ_x`` keeps ``alpha`` at x and spreads
+    the rest over its neighbours by weight, ``d`` is the shortest-path distance in the whole graph,
+    and ``W`` the 1-Wasserstein distance.
 
     Args:
         edge_index: ``(2, E)``, with each edge once or in both directions.

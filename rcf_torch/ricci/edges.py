@@ -105,5 +105,6 @@ def _check_lengths(length: Tensor, is_edge: Tensor) -> None:
     ).any():
         (entry,) = checks.first_where(faulty)
         raise ValueError(
-            f"edge_length[{entry}] is {float(length[entry]):g}, but lengths must be positive and finite"
+            f"edge_length[{entry}] is {float(length[entry]):g}, but lengths must be positive "
+            "and finite"
         )

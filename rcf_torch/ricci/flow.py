@@ -47,7 +47,7 @@ def ricci_flow(
     backend: Backend = "auto",
     progress: bool = False,
 ) -> RicciFlow:
-    """Change the lengths until the Lin-Lu-Yau curvature is uniform (Eq. 11 of "Ironing the Graphs").
+    """Change the lengths until the Lin-Lu-Yau curvature is uniform ("Ironing the Graphs", Eq. 11).
 
     Each step is ``d ← d (1 - κ / 2)``, after which each component is rescaled to mean length 1.
     Edges inside dense groups shrink and edges between groups grow. Some shrink to nothing and keep
@@ -124,7 +124,7 @@ def dgsl_ocf(
     backend: Backend = "auto",
     progress: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """`dgsl_rcf` with Ollivier curvature in place of resistance curvature: the RCF paper's baseline.
+    """`dgsl_rcf` with Ollivier curvature for resistance curvature: the RCF paper's baseline.
 
     The lengths ``d = 1 / w`` of `knn_graph` take ``n_iter`` steps ``d ← d (1 - η κ_α)``, and each
     component's weights are divided by the largest. ``eta`` is at most 1, so no length turns
