@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE_SOURCES := $(shell find csrc -type f)
 
-.PHONY: test demo lint sanitize benchmark gpu
+.PHONY: test demo lint sanitize gpu
 
 test: lint sanitize $(VENV)/installed
 	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n 2
@@ -15,10 +15,6 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-
-benchmark: $(VENV)/installed
-	$(BIN)/pip install -q ResistanceCurvature
-	$(BIN)/python benchmarks/dense.py
 
 $(VENV)/installed: pyproject.toml CMakeLists.txt $(NATIVE_SOURCES)
 	$(PYTHON) -m venv $(VENV)

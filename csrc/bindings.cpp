@@ -28,9 +28,13 @@ using Address = std::uintptr_t;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <class T>
-T* field(Address address) { return reinterpret_cast<T*>(address); }
+T* field(Address address) {
+  return reinterpret_cast<T*>(address);
+}
 template <class T, class Scalar>
-Scalar field(Scalar value) { return value; }
+Scalar field(Scalar value) {
+  return value;
+}
 
 #ifdef __CUDACC__
 using Where = std::tuple<std::size_t, int, Address, Address>;
@@ -62,10 +66,13 @@ void launch(const Job& job, const Where& where) {
 // Binds name(is_double, where, *fields), which launches the job with those fields.
 template <template <class> class Job, class... Fields>
 void bind_job(nb::module_& module, const char* name) {
-  module.def(name, [](bool is_double, Where where, Fields... fields) {
-    if (is_double) return launch<double>(Job<double>{field<double>(fields)...}, where);
-    return launch<float>(Job<float>{field<float>(fields)...}, where);
-  }, WithoutGil());
+  module.def(
+      name,
+      [](bool is_double, Where where, Fields... fields) {
+        if (is_double) return launch<double>(Job<double>{field<double>(fields)...}, where);
+        return launch<float>(Job<float>{field<float>(fields)...}, where);
+      },
+      WithoutGil());
 }
 
 void bind_dense(nb::module_& module) {
@@ -76,8 +83,8 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::FlowForward, A, A, A, int, int, int, double, bool, bool>(module, "flow");
   bind_job<rcf::FlowBackward, A, A, A, A, int, int, double, bool, bool>(module, "flow_backward");
   bind_job<rcf::LayerForward, A, A, A, A, int, int, int, int, double, double>(module, "layer");
-  bind_job<rcf::LayerBackward, A, A, A, A, A, A, int, int, int, double, double>(
-      module, "layer_backward");
+  bind_job<rcf::LayerBackward, A, A, A, A, A, A, int, int, int, double, double>(module,
+                                                                                "layer_backward");
   bind_job<rcf::Eliminate, A, A, std::ptrdiff_t, int, int>(module, "eliminate");
   bind_job<rcf::EliminateDual, A, A, std::ptrdiff_t, int, int>(module, "eliminate_dual");
   bind_job<rcf::Recover, A, A, std::ptrdiff_t, int, int>(module, "recover");
@@ -88,19 +95,26 @@ void bind_dense(nb::module_& module) {
 template <class T>
 void bind_sparse_kernels(nb::module_& module, const char* sweep, const char* components) {
   using namespace rcf::sparse;
-  module.def(sweep, [](Address plan, Address weight, Address tangent, Address result, int threads,
-                       nb::handle report) {
-    auto monitor = monitor_for(report);
-    const auto run = [&]<class Number>(Number) {
-      Multifrontal<Number>(field<int>(plan), field<T>(weight), field<T>(tangent), field<T>(result))
-          .run(threads, monitor);
-    };
-    tangent ? run(rcf::Dual<T>{}) : run(T{});
-  }, WithoutGil());
-  module.def(components, [](Address ends, Address weight, int edges, int nodes, Address label) {
-    label_components(field<std::int64_t>(ends), field<T>(weight), edges, nodes,
-                     field<std::int64_t>(label));
-  }, WithoutGil());
+  module.def(
+      sweep,
+      [](Address plan, Address weight, Address tangent, Address result, int threads,
+         nb::handle report) {
+        auto monitor = monitor_for(report);
+        const auto run = [&]<class Number>(Number) {
+          Multifrontal<Number>(field<int>(plan), field<T>(weight), field<T>(tangent),
+                               field<T>(result))
+              .run(threads, monitor);
+        };
+        tangent ? run(rcf::Dual<T>{}) : run(T{});
+      },
+      WithoutGil());
+  module.def(
+      components,
+      [](Address ends, Address weight, int edges, int nodes, Address label) {
+        label_components(field<std::int64_t>(ends), field<T>(weight), edges, nodes,
+                         field<std::int64_t>(label));
+      },
+      WithoutGil());
 }
 
 void bind_sparse(nb::module_& module) {
@@ -109,24 +123,33 @@ void bind_sparse(nb::module_& module) {
   const auto view = [](const Ints& ints) { return Array(ints.data(), {ints.size()}); };
 
   nb::class_<Pattern>(module, "Pattern")
-      .def("__init__", [](Pattern* self, Address pairs, int count, int nodes) {
-        const auto* source = field<std::int64_t>(pairs);
-        new (self) Pattern(source, source + count, count, nodes);
-      }, WithoutGil())
+      .def(
+          "__init__",
+          [](Pattern* self, Address pairs, int count, int nodes) {
+            const auto* source = field<std::int64_t>(pairs);
+            new (self) Pattern(source, source + count, count, nodes);
+          },
+          WithoutGil())
       .def_prop_ro("edges", &Pattern::edges)
       .def_prop_ro("starts", [=](const Pattern& p) { return view(p.neighbours.starts); })
       .def_prop_ro("neighbours", [=](const Pattern& p) { return view(p.neighbours.items); })
-      .def("by_minimum_degree", [](const Pattern& p) {
-        return FrontTree(p, MinimumDegree::order(p));
-      }, WithoutGil())
-      .def("in_order", [](const Pattern& p, const Array& order) {
-        return FrontTree(p, Ints(order.data(), order.data() + order.size()));
-      }, WithoutGil())
+      .def(
+          "by_minimum_degree",
+          [](const Pattern& p) { return FrontTree(p, MinimumDegree::order(p)); }, WithoutGil())
+      .def(
+          "in_order",
+          [](const Pattern& p, const Array& order) {
+            return FrontTree(p, Ints(order.data(), order.data() + order.size()));
+          },
+          WithoutGil())
       .def("plan_size", plan_size)
-      .def("write_plan", [](const Pattern& p, const FrontTree& tree, Address plan, Address ends,
-                            Address edge_of) {
-        write_plan(p, tree, field<int>(plan), field<std::int64_t>(ends), field<std::int64_t>(edge_of));
-      }, WithoutGil());
+      .def(
+          "write_plan",
+          [](const Pattern& p, const FrontTree& tree, Address plan, Address ends, Address edge_of) {
+            write_plan(p, tree, field<int>(plan), field<std::int64_t>(ends),
+                       field<std::int64_t>(edge_of));
+          },
+          WithoutGil());
   nb::class_<FrontTree>(module, "FrontTree")
       .def_prop_ro("cycles", &FrontTree::cycles)
       .def_prop_ro("largest_front", &FrontTree::largest_front)
@@ -144,25 +167,32 @@ void bind_transport(nb::module_& module) {
   };
 
   // `ids` is (4, entries) and `values` (2, entries); without `starts` there are no certificates.
-  module.def("wasserstein", [=](int nodes, const Ids& ends, const Values& length, const Values& weight,
-                                double alpha, const Ids& chosen, int part, int parts,
-                                const Values& distance, const Values& cost, const Ids& starts,
-                                const Ids& ids, const Values& values, int threads, nb::handle report) {
-    const std::size_t n = ids.size() / 4;
-    const Certificates certificates{starts.data(), ids.data(), ids.data() + n, ids.data() + 2 * n,
-                                    ids.data() + 3 * n, values.data(), values.data() + n};
-    const Results results{distance.data(), cost.data(), starts.size() ? &certificates : nullptr};
-    auto monitor = monitor_for(report);
-    Wasserstein(metric(nodes, ends, length), weight.data(), alpha, results, threads, monitor)
-        .run({chosen.data(), chosen.size()}, part, parts);
-  }, WithoutGil());
-  module.def("route", [=](int nodes, const Ids& ends, const Values& length, const Ids& from,
-                          const Ids& to, const Values& load, const Values& distance,
-                          const Values& traffic, int threads, nb::handle report) {
-    auto monitor = monitor_for(report);
-    route(metric(nodes, ends, length), {int(load.size()), from.data(), to.data(), load.data()},
-          distance.data(), traffic.data(), threads, monitor);
-  }, WithoutGil());
+  module.def(
+      "wasserstein",
+      [=](int nodes, const Ids& ends, const Values& length, const Values& weight, double alpha,
+          const Ids& chosen, int part, int parts, const Values& distance, const Values& cost,
+          const Ids& starts, const Ids& ids, const Values& values, int threads, nb::handle report) {
+        const std::size_t n = ids.size() / 4;
+        const Certificates certificates{starts.data(),      ids.data(),         ids.data() + n,
+                                        ids.data() + 2 * n, ids.data() + 3 * n, values.data(),
+                                        values.data() + n};
+        const Results results{distance.data(), cost.data(),
+                              starts.size() ? &certificates : nullptr};
+        auto monitor = monitor_for(report);
+        Wasserstein(metric(nodes, ends, length), weight.data(), alpha, results, threads, monitor)
+            .run({chosen.data(), chosen.size()}, part, parts);
+      },
+      WithoutGil());
+  module.def(
+      "route",
+      [=](int nodes, const Ids& ends, const Values& length, const Ids& from, const Ids& to,
+          const Values& load, const Values& distance, const Values& traffic, int threads,
+          nb::handle report) {
+        auto monitor = monitor_for(report);
+        route(metric(nodes, ends, length), {int(load.size()), from.data(), to.data(), load.data()},
+              distance.data(), traffic.data(), threads, monitor);
+      },
+      WithoutGil());
 }
 
 void bind_blas(nb::module_& module) {

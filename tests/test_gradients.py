@@ -149,3 +149,16 @@ def operator_calls(device):
 def test_opcheck(device):
     for op, args in operator_calls(device):
         torch.library.opcheck(op.default, args)
+
+
+def test_opcheck_of_the_backward_operators(device):
+    for op, (x, *options) in operator_calls(device):
+        if not x.requires_grad:
+            continue
+        x, name = x.detach(), op.__name__
+        outputs = op(x, *options)
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        saved = outputs if name == "dense_flow" else outputs[1:]
+        incoming = [torch.randn_like(y) for y in outputs[: 2 if name == "flow_layer" else 1]]
+        backward = getattr(torch.ops.rcf_torch, f"{name}_backward").default
+        torch.library.opcheck(backward, (x, *saved, *incoming, *options))

@@ -84,6 +84,11 @@ def test_weights_beyond_the_range_of_float32_shares(engine):
     assert_close(resistance[0, 1:], 1 / weight, rtol=1e-6, atol=0)
 
 
+def test_a_subnormal_weight_is_still_an_edge(engine):
+    weight = graphs.matrix(graphs.path(3), torch.tensor([1, 1e-42]))
+    assert_close(engine(rcf.resistance_curvature, weight).node, torch.tensor([0.5, 0, 0.5]))
+
+
 def test_a_hub_does_not_amplify_rounding(engine):
     noise = 1e-7 * torch.randn(300, dtype=torch.float64)
     flowed = engine(rcf.resistance_flow, graphs.star(300), 1 + noise, n_iter=3, eta=0.8)

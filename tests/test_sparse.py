@@ -179,6 +179,8 @@ def test_opcheck():
     torch.library.opcheck(ops.sparse_components.default, (weight, ends, 30))
     arguments = weight.requires_grad_(), ends, fronts, costs, 30, None
     torch.library.opcheck(ops.sparse_resistance.default, arguments)
+    arguments = weight.detach(), weight.detach().square(), *arguments[1:]
+    torch.library.opcheck(ops.sparse_resistance_backward.default, arguments)
     with pytest.raises(IndexError, match="out of range"):
         ops.sparse_analysis(edge_index, 5)
 

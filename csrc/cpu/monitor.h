@@ -23,7 +23,8 @@ class Monitor {
 
  public:
   // `report` gets the share of the work that is done, on the caller's thread. It may throw.
-  explicit Monitor(std::function<void(double)> report = [](double) {}) : report_(std::move(report)) {}
+  explicit Monitor(std::function<void(double)> report = [](double) {})
+      : report_(std::move(report)) {}
 
   void advance(double share) {
     done_ += share;

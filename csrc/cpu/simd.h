@@ -42,11 +42,17 @@ RCF_INLINE auto fold(V x, Combine combine) {
 }
 
 template <class V>
-RCF_INLINE auto lane_sum(V x) { return fold(x, [](auto a, auto b) { return a + b; }); }
+RCF_INLINE auto lane_sum(V x) {
+  return fold(x, [](auto a, auto b) { return a + b; });
+}
 template <class V>
-RCF_INLINE auto lane_sum(Dual<V> x) { return Dual{lane_sum(x.value), lane_sum(x.tangent)}; }
+RCF_INLINE auto lane_sum(Dual<V> x) {
+  return Dual{lane_sum(x.value), lane_sum(x.tangent)};
+}
 template <class V>
-RCF_INLINE auto lane_max(V x) { return fold(x, [](auto a, auto b) { return larger(a, b); }); }
+RCF_INLINE auto lane_max(V x) {
+  return fold(x, [](auto a, auto b) { return larger(a, b); });
+}
 
 template <class Mask>
 RCF_INLINE bool any_lane(Mask mask) {
@@ -92,7 +98,8 @@ struct Lanes<T, V> {
   // exp(x) = 2^k exp(x - k log 2), with Taylor's series for the small remainder.
   static RCF_INLINE V exp(V x) {
     using Limits = std::numeric_limits<T>;
-    using Bits = cpu::Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, cpu::kLanes<V>>;
+    using Bits =
+        cpu::Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, cpu::kLanes<V>>;
     constexpr T kLog2High = 0.693145751953125, kLog2Low = 1.42860682030941723212e-6;
     constexpr T kLimit = (Limits::max_exponent - 2) * kLog2High, kRounder = T(1.5) / kEpsilon<T>;
     constexpr int kTerms = sizeof(T) == 4 ? 7 : 13;

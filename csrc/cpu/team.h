@@ -30,7 +30,9 @@ struct Row {
   }
 
   template <class F>
-  RCF_INLINE T sum(F f) const { return single_sum<T>(*this, f); }
+  RCF_INLINE T sum(F f) const {
+    return single_sum<T>(*this, f);
+  }
 
   // At least 0.
   template <class F>
@@ -64,7 +66,9 @@ struct Crew {
   }
 
   template <class F>
-  RCF_INLINE void once(F f) const { f(); }
+  RCF_INLINE void once(F f) const {
+    f();
+  }
 };
 
 template <class T>
@@ -87,17 +91,23 @@ struct Team {
 
   // For bodies that read both (i, j) and (j, i).
   template <class F>
-  void pairs(int n, F f) const { tiles<false>(n, f); }
+  void pairs(int n, F f) const {
+    tiles<false>(n, f);
+  }
 
   // The same for at least the pairs with i < j.
   template <class F>
-  void upper_pairs(int n, F f) const { tiles<true>(n, f); }
+  void upper_pairs(int n, F f) const {
+    tiles<true>(n, f);
+  }
 
   // Sets a per-row flag from inside pairs().
   void flag(T& target) const { target = 1; }
 
   template <class F>
-  __attribute__((flatten, noinline)) void panel(F f) const { f(Crew<T>{}); }
+  __attribute__((flatten, noinline)) void panel(F f) const {
+    f(Crew<T>{});
+  }
 
   template <class Number>
   void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,

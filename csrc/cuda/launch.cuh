@@ -1,4 +1,5 @@
-// Runs a dense job on the GPU, one thread block a graph, on the caller's stream and without waiting.
+// Runs a dense job on the GPU, one thread block a graph, on the caller's stream and without
+// waiting.
 #pragma once
 
 #include <cuda_runtime.h>

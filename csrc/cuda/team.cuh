@@ -57,7 +57,9 @@ struct Row {
   }
 
   template <class F>
-  RCF_KERNEL T sum(F f) const { return single_sum<T>(*this, f); }
+  RCF_KERNEL T sum(F f) const {
+    return single_sum<T>(*this, f);
+  }
 
   template <class F>
   RCF_KERNEL T max(F f, int from = 0) const {

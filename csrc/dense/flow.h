@@ -47,7 +47,8 @@ struct Edges {
 template <class T, class V>
 RCF_INLINE Edges<V> edges_at(const FlowRecord<T>& record, int i, At<T, V> at) {
   const V weight = at(record.weight, i);
-  return {weight, only(weight != 0, 1 / at(record.resistance, i)), record.node[i] + at(record.node)};
+  return {weight, only(weight != 0, 1 / at(record.resistance, i)),
+          record.node[i] + at(record.node)};
 }
 
 // Number is real for the forward pass and dual for the backward pass.
@@ -64,7 +65,11 @@ struct Flow {
 
   template <class Team>
   static RCF_INLINE Flow take(Arena<T>& arena, int n, FlowOptions options, T* tape, int slots) {
-    return {n, options, tape, slots, Network<Number>::template take<Team>(arena, n, n),
+    return {n,
+            options,
+            tape,
+            slots,
+            Network<Number>::template take<Team>(arena, n, n),
             {arena.take(n), arena.take(n), arena.take(n)},
             {arena.take(n), arena.take(n)}};
   }
@@ -179,7 +184,9 @@ struct Flow {
     T *const mean_gradient = by_component[0], *const tie_gradient = by_component[1];
     team.rows(n, [&](int i, auto row) {
       if (now.component[i] != T(i)) return;
-      const auto sum = [&](const T* values) { return component_sum(row, now.component, i, values); };
+      const auto sum = [&](const T* values) {
+        return component_sum(row, now.component, i, values);
+      };
       row.put(mean_gradient[i], options.center ? sum(total) / now.edges[i] : 0);
       row.put(tie_gradient[i], options.paper ? 0 : -sum(moment) / larger(T(1), sum(ties)));
     });

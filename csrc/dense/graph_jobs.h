@@ -4,12 +4,17 @@
 // estimates its operations, and `run` has a team process it.
 #pragma once
 
+#include <cstdint>
+#include <cstring>
+
 #include "flow.h"
 
 namespace rcf {
 
 template <class T>
-RCF_INLINE T* nth_square(T* batch, std::size_t graph, int n) { return batch + graph * n * n; }
+RCF_INLINE T* nth_square(T* batch, std::size_t graph, int n) {
+  return batch + graph * n * n;
+}
 
 template <class T>
 RCF_INLINE T symmetric_part(const T* square, int n, int i, int j) {
@@ -18,7 +23,16 @@ RCF_INLINE T symmetric_part(const T* square, int n, int i, int j) {
 
 RCF_INLINE double sweep_work(int n) { return 0.5 * n * n * (n + 40.0); }
 
-// For each graph: whether it is faulty, the inverse of its smallest edge weight, and its largest.
+// Whether the processor, which is flushing subnormals, would lose this weight.
+template <class T>
+RCF_INLINE bool reads_as_zero(T weight) {
+  std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t> bits;
+  memcpy(&bits, &weight, sizeof bits);
+  return bits - 1 < (decltype(bits)(1) << (std::numeric_limits<T>::digits - 1)) - 1;
+}
+
+// For each graph: whether it needs a closer look, the inverse of its smallest edge weight, and its
+// largest.
 template <class T>
 struct Inspect {
   const T* weight;
@@ -51,7 +65,7 @@ struct Inspect {
     });
     team.pairs(n, [&](int i, int j) {
       const T there = w[i * n + j], back = w[j * n + i];
-      if (there - back > T(tolerance) * there) team.flag(room.faulty[i]);
+      if (there - back > T(tolerance) * there || reads_as_zero(there)) team.flag(room.faulty[i]);
     });
     team.rows(n, [&](int i, auto row) {
       if (i != 0) return;

@@ -57,9 +57,9 @@ struct Network {
   RCF_KERNEL void label(Team& team, T* component) const {
     team.rows(nodes, [&](int i, auto row) {
       const T* share = values()[i];
-      const T last = share[nodes - 1] != 0 ? T(nodes - 1) : row.max([&](auto at) {
-        return only(at(share) != 0, at.index());
-      }, i);
+      const T last = share[nodes - 1] != 0
+                         ? T(nodes - 1)
+                         : row.max([&](auto at) { return only(at(share) != 0, at.index()); }, i);
       row.put(parent[i], larger(last, T(i)));
     });
     team.items(nodes, [&](int i) {

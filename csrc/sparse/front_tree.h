@@ -108,9 +108,9 @@ struct FrontTree {
     order = std::move(new_order), parent = std::move(new_parent);
   }
 
-  // How many later nodes each one touches after fill. Node i touches the tree paths from its earlier
-  // neighbours up to i: +1 at each start and -1 where it meets the path before, summed over subtrees
-  // (Gilbert, Ng and Peyton, 1994).
+  // How many later nodes each one touches after fill. Node i touches the tree paths from its
+  // earlier neighbours up to i: +1 at each start and -1 where it meets the path before, summed over
+  // subtrees (Gilbert, Ng and Peyton, 1994).
   Ints later_neighbours(const Pattern& pattern, const Ints& parent) const {
     const Ints position = positions();
     Ints count(pattern.nodes), last_start(pattern.nodes, -1);
@@ -148,8 +148,8 @@ struct FrontTree {
       else if (parent[j] >= 0) fronts[front_of[j]].parent = front_of[parent[j]];
     }
     order = Lists::grouped(int(fronts.size()), [&](auto add) {
-      for (int j = 0; j < n; ++j) add(front_of[j], order[j]);
-    }).items;
+              for (int j = 0; j < n; ++j) add(front_of[j], order[j]);
+            }).items;
   }
 };
 

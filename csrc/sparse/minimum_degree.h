@@ -22,14 +22,14 @@ class MinimumDegree {
   static constexpr int kPatience = 400;
 
   struct Node {
-    int size = 1;                    // the nodes that it stands for; 0 once it is out of the graph
-    int start, plain, length;        // in links_: `plain` neighbours, then its cliques
-    int degree;                      // an upper bound, in nodes
-    int mark = 0;                    // the last pivot_ whose clique held it
-    int previous = -1, next = -1;    // among those of its degree, or of its hash
+    int size = 1;                  // the nodes that it stands for; 0 once it is out of the graph
+    int start, plain, length;      // in links_: `plain` neighbours, then its cliques
+    int degree;                    // an upper bound, in nodes
+    int mark = 0;                  // the last pivot_ whose clique held it
+    int previous = -1, next = -1;  // among those of its degree, or of its hash
   };
   struct Clique {
-    int size = 0;  // 0 once it is absorbed
+    int size = 0;               // 0 once it is absorbed
     int mark = 0, outside = 0;  // its nodes outside the clique of pivot `mark`
     int count = 0;
     std::size_t start = 0;  // in members_
@@ -44,9 +44,16 @@ class MinimumDegree {
   int remaining_ = 0, least_degree_ = 0, pivot_ = 0;
 
   explicit MinimumDegree(const Pattern& pattern)
-      : n_(pattern.nodes), nodes_(n_), cliques_(n_), links_(pattern.neighbours.items),
-        by_degree_(n_ + 1, -1), by_hash_(n_, -1), next_merged_(n_, -1), last_merged_(n_),
-        listed_(n_), patience_(kPatience * (std::int64_t(pattern.edges()) + n_)) {
+      : n_(pattern.nodes),
+        nodes_(n_),
+        cliques_(n_),
+        links_(pattern.neighbours.items),
+        by_degree_(n_ + 1, -1),
+        by_hash_(n_, -1),
+        next_merged_(n_, -1),
+        last_merged_(n_),
+        listed_(n_),
+        patience_(kPatience * (std::int64_t(pattern.edges()) + n_)) {
     std::iota(last_merged_.begin(), last_merged_.end(), 0);
     DisjointSets components(n_);
     for (int e = 0; e < pattern.edges(); ++e) components.join(pattern.low[e], pattern.high[e]);
@@ -78,11 +85,15 @@ class MinimumDegree {
     return std::move(order_);
   }
 
-  std::span<int> neighbours(const Node& node) { return {links_.data() + node.start, std::size_t(node.plain)}; }
+  std::span<int> neighbours(const Node& node) {
+    return {links_.data() + node.start, std::size_t(node.plain)};
+  }
   std::span<int> cliques(const Node& node) {
     return {links_.data() + node.start + node.plain, std::size_t(node.length - node.plain)};
   }
-  std::span<int> links(const Node& node) { return {links_.data() + node.start, std::size_t(node.length)}; }
+  std::span<int> links(const Node& node) {
+    return {links_.data() + node.start, std::size_t(node.length)};
+  }
 
   void enqueue(int v) {
     Node& node = nodes_[v];
@@ -192,7 +203,8 @@ class MinimumDegree {
         Node& twin = nodes_[u];
         --patience_;
         if (twin.size == 0 || twin.length != node.length) continue;
-        if (!std::ranges::all_of(links(twin), [&](int l) { return listed_[l] == comparison_; })) continue;
+        if (!std::ranges::all_of(links(twin), [&](int l) { return listed_[l] == comparison_; }))
+          continue;
         node.size += std::exchange(twin.size, 0);
         next_merged_[last_merged_[v]] = u;
         last_merged_[v] = last_merged_[u];

@@ -32,9 +32,14 @@ class Multifrontal {
 
  public:
   Multifrontal(const int* plan, const T* weight, const T* tangent, T* result)
-      : plan_(plan), weight_(weight), tangent_(tangent), result_(result),
-        children_(plan_.children()), rest_starts_(plan_.rest_starts()),
-        share_starts_(plan_.front_count + 1), handed_(plan_.front_count) {
+      : plan_(plan),
+        weight_(weight),
+        tangent_(tangent),
+        result_(result),
+        children_(plan_.children()),
+        rest_starts_(plan_.rest_starts()),
+        share_starts_(plan_.front_count + 1),
+        handed_(plan_.front_count) {
     for (int f = 0; f < plan_.front_count; ++f) {
       share_starts_[f + 1] = share_starts_[f] + kPlanes<Number> * plan_.fronts[f].share_count();
     }
@@ -96,7 +101,8 @@ class Multifrontal {
     Memory memory = allocate(plan_.fronts[f].matrix_count());
     const Front<Number> front = front_in(memory, f);
     team.rows(front.size, [&](int i, auto) {
-      each_plane(front.matrix, i, front.matrix, i, [&](T* row, T*) { std::fill_n(row, front.size, 0); });
+      each_plane(front.matrix, i, front.matrix, i,
+                 [&](T* row, T*) { std::fill_n(row, front.size, 0); });
     });
     for (int e = plan_.first_edge[f]; e < plan_.first_edge[f + 1]; ++e) {
       const auto [i, j] = plan_.places[e];
@@ -130,11 +136,12 @@ class Multifrontal {
       const int *row = plan_.in_parent + rest_starts_[f], padded = front.size - front.pivots;
       team.rows(padded, [&](int i, auto) {
         // The padding has no shares, so any finite numbers will do for it.
-        each_plane(rest, i, known, row[smaller(i, shape.rest - 1)], [&](T* target, const T* source) {
-          std::fill_n(target + padded - kPanel, kPanel, 0);
+        each_plane(rest, i, known, row[smaller(i, shape.rest - 1)],
+                   [&](T* target, const T* source) {
+                     std::fill_n(target + padded - kPanel, kPanel, 0);
 #pragma GCC unroll 4
-          for (int j = 0; j < shape.rest; ++j) target[j] = source[row[j]];
-        });
+                     for (int j = 0; j < shape.rest; ++j) target[j] = source[row[j]];
+                   });
       });
     }
     T* const means = memory->data() + kPlanes<Number> * shape.matrix_count();

@@ -39,7 +39,9 @@ class DisjointSets {
   Ints parent_;
 
  public:
-  explicit DisjointSets(int count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
+  explicit DisjointSets(int count) : parent_(count) {
+    std::iota(parent_.begin(), parent_.end(), 0);
+  }
 
   int find(int x) {
     while (parent_[x] != x) x = parent_[x] = parent_[parent_[x]];

@@ -23,7 +23,8 @@ struct PlanView {
   Int* in_parent;       // for each front in turn, the rows of its later nodes in its parent
 
   explicit PlanView(Int* plan)
-      : front_count(plan[0]), edge_count(plan[1]),
+      : front_count(plan[0]),
+        edge_count(plan[1]),
         fronts(reinterpret_cast<Like<FrontShape>*>(plan + 2)),
         first_edge(reinterpret_cast<Int*>(fronts + front_count)),
         places(reinterpret_cast<Like<Place>*>(first_edge + front_count + 1)),
@@ -65,11 +66,16 @@ inline void write_plan(const Pattern& pattern, const FrontTree& tree, int* memor
   const auto starts = plan.rest_starts();
   const Ints position = tree.positions();
   const Lists edges_from = Lists::grouped(pattern.nodes, [&](auto add) {
-    for (int e = 0; e < edges; ++e) add(std::min(position[pattern.low[e]], position[pattern.high[e]]), e);
+    for (int e = 0; e < edges; ++e)
+      add(std::min(position[pattern.low[e]], position[pattern.high[e]]), e);
   });
-  const auto far_end = [&](int e) { return std::max(position[pattern.low[e]], position[pattern.high[e]]); };
+  const auto far_end = [&](int e) {
+    return std::max(position[pattern.low[e]], position[pattern.high[e]]);
+  };
   // A front lists the positions of its later nodes here, until its parent turns them into rows.
-  const auto rest_of = [&](int f) { return std::span(plan.in_parent + starts[f], plan.in_parent + starts[f + 1]); };
+  const auto rest_of = [&](int f) {
+    return std::span(plan.in_parent + starts[f], plan.in_parent + starts[f + 1]);
+  };
 
   Ints row(pattern.nodes), seen_by(pattern.nodes, -1), renumbered(edges + 1, edges);
   for (int f = 0, lo = 0; f < plan.front_count; lo += plan.fronts[f++].pivots) {

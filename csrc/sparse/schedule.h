@@ -30,7 +30,8 @@ struct Schedule {
         top.push_back(f);
       } else if (parent >= 0 && below[parent] <= most) {
         continue;
-      } else if (!runs.empty() && runs.back().end == first && runs.back().cycles + below[f] < most / 8) {
+      } else if (!runs.empty() && runs.back().end == first &&
+                 runs.back().cycles + below[f] < most / 8) {
         runs.back().end = f + 1, runs.back().cycles += below[f];
       } else {
         runs.push_back({first, f + 1, below[f]});

@@ -33,22 +33,32 @@ inline constexpr T kTiny = std::numeric_limits<T>::min();
 RCF_INLINE constexpr int round_up(int count, int step) { return (count + step - 1) / step * step; }
 
 template <class V>
-RCF_INLINE constexpr V larger(V a, V b) { return a > b ? a : b; }
+RCF_INLINE constexpr V larger(V a, V b) {
+  return a > b ? a : b;
+}
 template <class V>
-RCF_INLINE constexpr V smaller(V a, V b) { return a < b ? a : b; }
+RCF_INLINE constexpr V smaller(V a, V b) {
+  return a < b ? a : b;
+}
 template <class V>
-RCF_INLINE V magnitude(V a) { return larger(a, -a); }
+RCF_INLINE V magnitude(V a) {
+  return larger(a, -a);
+}
 
 // `value` in the lanes where `mask` holds, and 0 in the others, whatever `value` is there.
 template <class Mask, class V>
-RCF_INLINE V only(Mask mask, V value) { return mask ? value : V{}; }
+RCF_INLINE V only(Mask mask, V value) {
+  return mask ? value : V{};
+}
 
 template <class V>
 struct Dual {
   V value, tangent;
 
   template <class U>
-  RCF_INLINE Dual& operator+=(Dual<U> other) { return *this = *this + other; }
+  RCF_INLINE Dual& operator+=(Dual<U> other) {
+    return *this = *this + other;
+  }
 };
 
 template <class V>
@@ -64,9 +74,12 @@ RCF_INLINE auto operator*(Dual<A> a, Dual<B> b) {
   return Dual{a.value * b.value, a.value * b.tangent + a.tangent * b.value};
 }
 
-// sum += a b. For pairs this is three fused multiply-adds, where the operators would take four steps.
+// sum += a b. For pairs this is three fused multiply-adds, where the operators would take four
+// steps.
 template <class Sum, class A, class B>
-RCF_INLINE void add_product(Sum& sum, A a, B b) { sum += a * b; }
+RCF_INLINE void add_product(Sum& sum, A a, B b) {
+  sum += a * b;
+}
 
 template <class Sum, class A, class B>
 RCF_INLINE void add_product(Dual<Sum>& sum, Dual<A> a, Dual<B> b) {

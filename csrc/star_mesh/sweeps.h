@@ -14,7 +14,8 @@ inline constexpr int kInnerBlock = 24;
 template <int Block>
 inline constexpr int kNextBlock = Block == kOuterBlock ? kInnerBlock : kPanel;
 
-// The rows in each block of a front's outermost loop: a front that fits the cache needs only panels.
+// The rows in each block of a front's outermost loop: a front that fits the cache needs only
+// panels.
 template <class Team>
 RCF_INLINE int top_block(int size) {
   if (!Team::kBlocksForCache || size <= 128) return kPanel;

@@ -8,8 +8,8 @@ namespace rcf::transport {
 // What a gradient needs: for each task, one entry per row and then one per column.
 struct Certificates {
   const std::int64_t* starts;
-  std::int64_t *centre, *via;   // whose measure the entry belongs to, and by which edge
-  std::int64_t *from, *to;      // a move of the optimal plan
+  std::int64_t *centre, *via;  // whose measure the entry belongs to, and by which edge
+  std::int64_t *from, *to;     // a move of the optimal plan
   double *moved, *potential;
 };
 
@@ -29,7 +29,11 @@ class EdgeSolver {
 
  public:
   EdgeSolver(const Metric& graph, const Walks& walks, const Results& results, cpu::Monitor& monitor)
-      : graph_(graph), walks_(walks), results_(results), monitor_(monitor), row_of_(graph.nodes, -1) {}
+      : graph_(graph),
+        walks_(walks),
+        results_(results),
+        monitor_(monitor),
+        row_of_(graph.nodes, -1) {}
 
   // `distances.fill(rows, columns, simplex)` writes the costs between those places of the two
   // supports, and `distances.between_ends()` is that between their first places.
@@ -41,7 +45,8 @@ class EdgeSolver {
     if (walks_.is_folded[task.small]) {
       // The leaf's own mass and its share of the hub's cancel before either moves.
       cost -= walks_.weight[task.edge] * walks_.per_weight[task.large] * distance;
-      cost += std::abs(walks_.alpha - walks_.weight[task.edge] * walks_.per_weight[task.large]) * distance;
+      cost += std::abs(walks_.alpha - walks_.weight[task.edge] * walks_.per_weight[task.large]) *
+              distance;
     } else {
       distance = distances.between_ends();
     }

@@ -60,7 +60,8 @@ class Hops {
         const Word one = mask(v)[w], two = within_two_[w];
         for (int r = first; r < word_ends_[w]; r += Simplex::kWidth) {
           const Words bit = Lanes<Word, Words>::load(bits_.data() + r);
-          At<double, V>{r}.store(cost, hop + only((bit & one) == 0, hop) + only((bit & two) == 0, hop));
+          At<double, V>{r}.store(cost,
+                                 hop + only((bit & one) == 0, hop) + only((bit & two) == 0, hop));
         }
       }
       // A node is in both only where a certificate keeps the shared mass.

@@ -1,7 +1,7 @@
 // Bounded shortest paths from sixteen sources at once, one in each vector lane.
 //
-// While few labels change, their nodes push them to their neighbours. Once many do, it is faster for
-// every node to pull from its neighbours: that stores nothing per edge, and mostly reads hubs.
+// While few labels change, their nodes push them to their neighbours. Once many do, it is faster
+// for every node to pull from its neighbours: that stores nothing per edge, and mostly reads hubs.
 #pragma once
 
 #include "../cpu/buffer.h"
@@ -36,8 +36,12 @@ class LaneSearch {
   static constexpr int kSources = 16;
 
   LaneSearch(const Walks& walks, const PullOrder& pull_order, int nodes)
-      : walks_(walks), pull_order_(pull_order), memory_(std::size_t(nodes + 1) * kSources),
-        state_(nodes), queue_(nodes + 1), next_queue_(nodes + 1) {
+      : walks_(walks),
+        pull_order_(pull_order),
+        memory_(std::size_t(nodes + 1) * kSources),
+        state_(nodes),
+        queue_(nodes + 1),
+        next_queue_(nodes + 1) {
     const std::uintptr_t start = std::uintptr_t(memory_.data());
     table_ = reinterpret_cast<Labels*>(start + -start % sizeof(Labels));
     std::fill_n(table_, nodes, unreached());
@@ -92,7 +96,9 @@ class LaneSearch {
     return labels;
   }
 
-  static Labels unreached() { return from_parts([](int) { return V{} + kFar; }); }
+  static Labels unreached() {
+    return from_parts([](int) { return V{} + kFar; });
+  }
 
   RCF_INLINE void prefetch(std::size_t v) const {
     __builtin_prefetch(table_[v].part), __builtin_prefetch(table_[v].part + kParts / 2);
@@ -135,7 +141,8 @@ class LaneSearch {
       const int end = walks_.support.starts[u + 1];
       for (int arc = walks_.support.starts[u] + 1; arc < end && step[arc] < limit; ++arc) {
         const double length = step[arc];
-        offer(neighbour[arc], from_parts([&](int i) { return own.part[i] + length; }), bounds, waiting);
+        offer(neighbour[arc], from_parts([&](int i) { return own.part[i] + length; }), bounds,
+              waiting);
       }
     }
     return waiting;

@@ -24,10 +24,14 @@ class Router {
 
  public:
   Router(const Metric& graph, const Lists& incident)
-      : graph_(graph), incident_(incident), reached_(graph.nodes, kFar), arrival_(graph.nodes),
+      : graph_(graph),
+        incident_(incident),
+        reached_(graph.nodes, kFar),
+        arrival_(graph.nodes),
         wanted_(graph.nodes) {}
 
-  void route(int source, std::span<const int> own, const Trips& trips, double* distance, double* traffic) {
+  void route(int source, std::span<const int> own, const Trips& trips, double* distance,
+             double* traffic) {
     for (const int trip : own) ++wanted_[sparse::checked_node(trips.to[trip], graph_.nodes)];
     search(source, own.size());
     for (const int trip : own) {
@@ -67,7 +71,8 @@ inline void route(const Metric& graph, const Trips& trips, double* distance, dou
                   int threads, cpu::Monitor& monitor) {
   const Lists incident = graph.edges_at_nodes();
   const Lists by_source = Lists::grouped(graph.nodes, [&](auto add) {
-    for (int trip = 0; trip < trips.count; ++trip) add(sparse::checked_node(trips.from[trip], graph.nodes), trip);
+    for (int trip = 0; trip < trips.count; ++trip)
+      add(sparse::checked_node(trips.from[trip], graph.nodes), trip);
   });
   const int parts = cpu::threads_for(1000.0 * trips.count, threads);
   std::vector<Reals> own(parts, Reals(graph.edges));

@@ -51,15 +51,17 @@ class Simplex {
   // The solution, by node: rows first, then columns. Each but the root moves mass with its partner.
   int partner(int v) const { return v == root_ ? v : tree_[v].parent; }
   double moved(int v) const { return double((tree_[v].flow + (unit_ >> 1)) & -unit_) * kQuantum; }
-  double potential(int v) const { return v < rows_ ? price_[v] : tree_[v].cost - price_[tree_[v].parent]; }
+  double potential(int v) const {
+    return v < rows_ ? price_[v] : tree_[v].cost - price_[tree_[v].parent];
+  }
 
  private:
   static constexpr double kQuantum = 0x1p-62;
 
   struct Node {
-    std::int64_t flow;  // on the arc to its parent
-    double cost;        // of that arc
-    int parent, depth;  // Only rows keep their depth.
+    std::int64_t flow;          // on the arc to its parent
+    double cost;                // of that arc
+    int parent, depth;          // Only rows keep their depth.
     int child, previous, next;  // A column is on its parent's list only while it has children.
   };
 
@@ -101,7 +103,8 @@ class Simplex {
     for (int column = 0; column < columns_; ++column) {
       for (const int v = rows_ + column; tree_[v].parent < 0;) {
         const int row = root_ = cheapest_row(column);
-        const auto [spent, other] = tree_[v].flow <= tree_[row].flow ? std::pair(v, row) : std::pair(row, v);
+        const auto [spent, other] =
+            tree_[v].flow <= tree_[row].flow ? std::pair(v, row) : std::pair(row, v);
         tree_[other].flow -= tree_[spent].flow;
         tree_[spent].cost = costs(column)[row];
         attach(spent, other);
@@ -131,7 +134,9 @@ class Simplex {
   }
 
   double cheapest(int column) {
-    const auto reduced = [&](int i) { return At<double, V>{i}(costs(column)) - At<double, V>{i}(price_.data()); };
+    const auto reduced = [&](int i) {
+      return At<double, V>{i}(costs(column)) - At<double, V>{i}(price_.data());
+    };
     V least = reduced(stride_ - kWidth), other = least;
     for (int i = 0; i + kWidth < stride_; i += 2 * kWidth) {
       least = smaller(reduced(i), least), other = smaller(reduced(i + kWidth), other);
@@ -193,7 +198,8 @@ class Simplex {
     else price_children(v);
     while (top > 0) {
       const int row = stack_[--top];
-      for (int column = tree_[row].child; column >= 0; column = tree_[column].next) price_children(column);
+      for (int column = tree_[row].child; column >= 0; column = tree_[column].next)
+        price_children(column);
     }
   }
 
@@ -226,7 +232,8 @@ class Simplex {
       attach(v, parent);
       parent = v, v = above;
     }
-    if (top < rows_) price_[top] = tree_[top].cost - potential(anchor), tree_[top].depth = depth(anchor) + 1;
+    if (top < rows_)
+      price_[top] = tree_[top].cost - potential(anchor), tree_[top].depth = depth(anchor) + 1;
     reprice_below(top);
   }
 };

@@ -33,8 +33,9 @@ struct Metric {
 
 // A node's support is itself, then its neighbours from the nearest to the farthest.
 //
-// All that leaves or reaches a leaf passes its neighbour, so with `fold_leaves` its mass is put there
-// at once, for a fixed cost. Hubs then shrink to their core, and leaves drop out of every search.
+// All that leaves or reaches a leaf passes its neighbour, so with `fold_leaves` its mass is put
+// there at once, for a fixed cost. Hubs then shrink to their core, and leaves drop out of every
+// search.
 struct Walks {
   Lists support;
   Ints via;           // for each entry of the supports, the edge to it; -1 for the node itself
@@ -46,7 +47,10 @@ struct Walks {
   double alpha;
 
   Walks(const Metric& graph, const double* weight, double alpha, bool fold_leaves)
-      : folded_cost(graph.nodes), per_weight(graph.nodes), is_folded(graph.nodes), weight(weight),
+      : folded_cost(graph.nodes),
+        per_weight(graph.nodes),
+        is_folded(graph.nodes),
+        weight(weight),
         alpha(alpha) {
     Lists incident = graph.edges_at_nodes();
     for (int x = 0; fold_leaves && x < graph.nodes; ++x) {
@@ -70,7 +74,8 @@ struct Walks {
  private:
   void add_support(const Metric& graph, int x, std::span<const int> own) {
     const auto add = [&](int node, int edge, double length, double share) {
-      support.items.push_back(node), via.push_back(edge), step.push_back(length), mass.push_back(share);
+      support.items.push_back(node), via.push_back(edge), step.push_back(length),
+          mass.push_back(share);
     };
     // A folded leaf's whole measure is at its neighbour.
     if (is_folded[x]) return add(graph.other_end(own[0], x), own[0], graph.length[own[0]], 1);

@@ -25,7 +25,8 @@ struct Block {
       const std::size_t end = std::min(rows.size(), first + kTile);
       for (std::size_t j = 0; j < columns.size(); ++j) {
         double *cost = simplex.costs(int(j)), top = 0;
-        for (std::size_t r = first; r < end; ++r) top = larger(top, cost[r] = data[rows[r] * width + columns[j]]);
+        for (std::size_t r = first; r < end; ++r)
+          top = larger(top, cost[r] = data[rows[r] * width + columns[j]]);
         largest = larger(largest, top);
       }
     }
@@ -39,8 +40,11 @@ class Wasserstein {
 
   Wasserstein(const Metric& graph, const double* weight, double alpha, const Results& results,
               int threads, cpu::Monitor& monitor)
-      : graph_(graph), walks_(graph, weight, alpha, !results.certificates), results_(results),
-        threads_(threads), monitor_(monitor) {}
+      : graph_(graph),
+        walks_(graph, weight, alpha, !results.certificates),
+        results_(results),
+        threads_(threads),
+        monitor_(monitor) {}
 
   // Of `parts` processes that share the chosen edges, this is number `part`.
   void run(std::span<const std::int64_t> chosen, int part, int parts,
@@ -136,7 +140,8 @@ class Wasserstein {
     const cpu::Buffer<double> matrices(capacity);
     const PullOrder pull_order(walks_, order_);
     std::vector<LaneSearch> searches;
-    for (int thread = 0; thread < threads_; ++thread) searches.emplace_back(walks_, pull_order, graph_.nodes);
+    for (int thread = 0; thread < threads_; ++thread)
+      searches.emplace_back(walks_, pull_order, graph_.nodes);
 
     for (int lo = 0, hi = 0; lo < int(tasks_.size()); lo = hi) {
       while (hi < int(tasks_.size()) && starts_[hi + 1] - starts_[lo] <= capacity) ++hi;
@@ -162,12 +167,15 @@ class Wasserstein {
       const int small = tasks_[first].small, start = walks_.support.starts[small];
       double beyond = 0;  // No target is farther than the way through the edge itself.
       for (; end < hi && tasks_[end].small == small; ++end) {
-        beyond = larger(beyond, graph_.length[tasks_[end].edge] + walks_.longest_step(tasks_[end].large));
+        beyond = larger(beyond,
+                        graph_.length[tasks_[end].edge] + walks_.longest_step(tasks_[end].large));
       }
       for (int row = 0; row < walks_.size(small); ++row) {
         const int u = walks_.support.items[start + row];
-        if (number[u] < 0) number[u] = int(sources.size()), sources.push_back(u), bounds.push_back(0);
-        bounds[number[u]] = larger(bounds[number[u]], (walks_.step[start + row] + beyond) * (1 + 1e-9));
+        if (number[u] < 0)
+          number[u] = int(sources.size()), sources.push_back(u), bounds.push_back(0);
+        bounds[number[u]] =
+            larger(bounds[number[u]], (walks_.step[start + row] + beyond) * (1 + 1e-9));
         uses.push_back({first, end, row}), source_of_use.push_back(number[u]);
       }
     }
@@ -176,21 +184,23 @@ class Wasserstein {
     });
 
     constexpr std::size_t kLanes = LaneSearch::kSources;
-    cpu::share_out(threads_, (sources.size() + kLanes - 1) / kLanes, [&](int thread, std::size_t group) {
-      const std::size_t first = group * kLanes, count = std::min(kLanes, sources.size() - first);
-      LaneSearch& search = searches[thread];
-      search.run({sources.data() + first, count}, bounds.data() + first);
-      for (std::size_t lane = 0; lane < count; ++lane) {
-        for (const int use : uses_of[int(first + lane)]) {
-          for (int t = uses[use].first; t < uses[use].end; ++t) {
-            const auto targets = walks_.support[tasks_[t].large];
-            double* row = matrix(t) + uses[use].row * targets.size();
-            for (const int v : targets) *row++ = search.distance(v, int(lane));
-          }
-        }
-      }
-      monitor_.poll();
-    });
+    cpu::share_out(threads_, (sources.size() + kLanes - 1) / kLanes,
+                   [&](int thread, std::size_t group) {
+                     const std::size_t first = group * kLanes,
+                                       count = std::min(kLanes, sources.size() - first);
+                     LaneSearch& search = searches[thread];
+                     search.run({sources.data() + first, count}, bounds.data() + first);
+                     for (std::size_t lane = 0; lane < count; ++lane) {
+                       for (const int use : uses_of[int(first + lane)]) {
+                         for (int t = uses[use].first; t < uses[use].end; ++t) {
+                           const auto targets = walks_.support[tasks_[t].large];
+                           double* row = matrix(t) + uses[use].row * targets.size();
+                           for (const int v : targets) *row++ = search.distance(v, int(lane));
+                         }
+                       }
+                     }
+                     monitor_.poll();
+                   });
   }
 };
 

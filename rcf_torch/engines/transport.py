@@ -83,7 +83,7 @@ def route(
 ) -> tuple[Array, Array]:
     """Each pair's distance, and each edge's total load if all pairs take a shortest path."""
     distance, traffic = np.zeros(len(load)), np.zeros(len(graph.length))
-    trips = [np.ascontiguousarray(part) for part in (source, target, load)]
+    trips = np.ascontiguousarray(source), np.ascontiguousarray(target), np.ascontiguousarray(load)
     if is_native:
         native.cpu.route(
             *graph, *trips, distance, traffic, torch.get_num_threads(), progress.report

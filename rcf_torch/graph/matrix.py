@@ -26,7 +26,7 @@ class MatrixGraph(Graph):
             self.matrices = precision.wide_enough(self.matrices, *(extremes or _check(matrix)))
 
     def _inspect(self) -> tuple[float, float] | None:
-        """One kernel for what `_check` does in many. None if it finds a fault."""
+        """One kernel for what `_check` does in many. None if that has to take a closer look."""
         graphs, n = dense.extent(self.matrices)
         if not dense.fits_one_team(self.matrices, n, graphs):
             return None

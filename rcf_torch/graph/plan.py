@@ -28,6 +28,9 @@ class Plan:
     [[1.0, 1.0], [0.5, 0.5]]
     """
 
+    edge_index: Tensor
+    pairs: Tensor | None
+
     def __init__(
         self, edge_index: Tensor, num_nodes: int | None = None, *, pairs: Tensor | None = None
     ) -> None:

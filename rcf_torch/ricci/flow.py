@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -89,9 +90,8 @@ def ricci_flow(
                 is_native(backend),
                 share=share,
             )
-            distance, cost = map(torch.from_numpy, found[:2])
-            if share[1] > 1:
-                distance, cost = map(sum, zip(*ranks.gather_objects((distance, cost)), strict=True))
+            shares = ranks.gather_objects(found[:2]) if across_ranks else [found[:2]]
+            distance, cost = torch.from_numpy(np.sum(shares, 0))
             curvature = 2 * (1 - cost / distance)
             mean = total(length * curvature) / size
             deviations = (total(length * (curvature - mean).square()) / size).sqrt()
@@ -101,9 +101,9 @@ def ricci_flow(
                 break
             length = cost
 
-    entries = graph.per_entry(length, graph.entry_length), graph.per_entry(curvature)
     return RicciFlow(
-        *(values.to(graph.device) for values in entries),
+        length=graph.per_entry(length, graph.entry_length).to(graph.device),
+        curvature=graph.per_entry(curvature).to(graph.device),
         collapsed=graph.per_entry(length < _COLLAPSED).to(graph.device),
         history=RicciHistory(*torch.tensor(history, dtype=torch.float64).T),
         converged=deviation < tol,
@@ -142,7 +142,7 @@ def dgsl_ocf(
     edge_index, weight = knn_graph(
         x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method
     )
-    graph = Edges(edge_index, 1 / weight.cpu().double().to(weight.device))
+    graph = Edges(edge_index, 1 / weight.double())
     length, everything = graph.length, torch.arange(len(graph.length))
     with shown(progress, "Ollivier flow", n_iter):
         for _ in range(n_iter):

@@ -59,4 +59,6 @@ T __shfl_xor_sync(unsigned group, T value, int lanes) {
 }
 
 template <class T>
-void atomicAdd(T* target, T value) { std::atomic_ref<T>(*target).fetch_add(value); }
+void atomicAdd(T* target, T value) {
+  std::atomic_ref<T>(*target).fetch_add(value);
+}

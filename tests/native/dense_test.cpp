@@ -54,7 +54,9 @@ Values everything(Run run, int n, T poison = 0) {
   }
   weight[square / 2] += poison, gram[square / 2] += poison;
   const T *w = weight.data(), *g = incoming.data();
-  const auto keep = [&](const Values& values) { all.insert(all.end(), values.begin(), values.end()); };
+  const auto keep = [&](const Values& values) {
+    all.insert(all.end(), values.begin(), values.end());
+  };
 
   Values report(3 * kGraphs), component(kGraphs * n), out(weight.size()), gradient(weight.size());
   run(Inspect<T>{w, report.data(), n, 1e-3}, kGraphs);
@@ -74,9 +76,12 @@ Values everything(Run run, int n, T poison = 0) {
   for (const int steps : {0, 1}) {
     Values tape(2 * record), graph(square), mixing(square), springs(square);
     const int k = smaller(3, n - 1);
-    run(LayerForward<T>{gram.data(), graph.data(), mixing.data(), tape.data(), n, 1, k, steps, .8, .1}, 1);
-    run(LayerBackward<T>{graph.data(), mixing.data(), g, g + square, tape.data(), springs.data(), n, 1,
-                         steps, .8, .1}, 1);
+    run(LayerForward<T>{gram.data(), graph.data(), mixing.data(), tape.data(), n, 1, k, steps, .8,
+                        .1},
+        1);
+    run(LayerBackward<T>{graph.data(), mixing.data(), g, g + square, tape.data(), springs.data(), n,
+                         1, steps, .8, .1},
+        1);
     keep(mixing), keep(springs);
   }
 

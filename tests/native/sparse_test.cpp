@@ -33,8 +33,10 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
   label_components(ends.data(), weight.data(), places, n, label.data());
 
   cpu::Monitor monitor;
-  Multifrontal<double>(plan.data(), weight.data(), nullptr, resistance.data()).run(threads, monitor);
-  Multifrontal<Dual<double>>(plan.data(), weight.data(), tangent.data(), slope.data()).run(threads, monitor);
+  Multifrontal<double>(plan.data(), weight.data(), nullptr, resistance.data())
+      .run(threads, monitor);
+  Multifrontal<Dual<double>>(plan.data(), weight.data(), tangent.data(), slope.data())
+      .run(threads, monitor);
   double excess = -n, change = 0;
   for (int v = 0; v < n; ++v) excess += label[v] == v;
   for (int e = 0; e < places; ++e) {

@@ -24,21 +24,29 @@ bool costs_agree(int n, int count, int decades, double alpha) {
   ends.insert(ends.end(), pattern.high.begin(), pattern.high.end());
   Reals length(edges), weight(edges);
   for (int e = 0; e < edges; ++e) {
-    length[e] = std::pow(10, -decades * uniform(random)), weight[e] = 1 + random() % 2, chosen[e] = e;
-    starts[e + 1] = starts[e] + 2 + pattern.neighbours[ends[e]].size() + pattern.neighbours[ends[edges + e]].size();
+    length[e] = std::pow(10, -decades * uniform(random)), weight[e] = 1 + random() % 2,
+    chosen[e] = e;
+    starts[e + 1] = starts[e] + 2 + pattern.neighbours[ends[e]].size() +
+                    pattern.neighbours[ends[edges + e]].size();
   }
   const Metric graph{n, edges, ends.data(), length.data()};
 
   const int entries = int(starts.back());
   Ids centre(entries), via(entries), from(entries), to(entries);
-  Reals distance(edges), quick(edges), full(edges), moved(entries), potential(entries), way(entries), traffic(edges);
-  const Certificates certificates{starts.data(), centre.data(), via.data(), from.data(), to.data(), moved.data(), potential.data()};
+  Reals distance(edges), quick(edges), full(edges), moved(entries), potential(entries),
+      way(entries), traffic(edges);
+  const Certificates certificates{starts.data(), centre.data(), via.data(),      from.data(),
+                                  to.data(),     moved.data(),  potential.data()};
   cpu::Monitor monitor;
   for (int part = 0; part < 2; ++part) {
-    Wasserstein(graph, weight.data(), alpha, {distance.data(), quick.data(), nullptr}, 2, monitor).run(chosen, part, 2, 500);
+    Wasserstein(graph, weight.data(), alpha, {distance.data(), quick.data(), nullptr}, 2, monitor)
+        .run(chosen, part, 2, 500);
   }
-  Wasserstein(graph, weight.data(), alpha, {distance.data(), full.data(), &certificates}, 2, monitor).run(chosen, 0, 1);
-  route(graph, {entries, from.data(), to.data(), moved.data()}, way.data(), traffic.data(), 2, monitor);
+  Wasserstein(graph, weight.data(), alpha, {distance.data(), full.data(), &certificates}, 2,
+              monitor)
+      .run(chosen, 0, 1);
+  route(graph, {entries, from.data(), to.data(), moved.data()}, way.data(), traffic.data(), 2,
+        monitor);
 
   for (int e = 0; e < edges; ++e) {
     double routed = 0;
