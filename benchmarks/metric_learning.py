@@ -1,8 +1,8 @@
 """Where the flow layer belongs, and whether it helps: Caltech-101 and Omniglot.
 
-Each stage of the search keeps, for each data set, the setting with the best validation MAP@R,
-averaged over the seeds. Only then are the four variants trained again and tested. Finished runs
-are kept in --results, so the script can be stopped and started again.
+Each stage of the search keeps the setting with the best validation MAP@R, averaged over both data
+sets and the seeds. Only then are the four variants trained again and tested. Finished runs are kept
+in --results, so the script can be stopped and started again.
 """
 
 import argparse
@@ -29,8 +29,8 @@ STAGES = [
     (
         "flow",
         {
-            "layer.after": ["backbone.layer3", "backbone", "head"],
-            "layer.lam": [0.03, 0.1, 0.3, 1.0],
+            "layer.after": ["backbone.layer2", "backbone.layer3", "backbone", "head"],
+            "layer.lam": [0.03, 0.1, 1.0],
         },
     ),
     ("flow", {"layer.k": [3, 10, 20], "layer.eta": [0.2, 0.8]}),
@@ -76,7 +76,8 @@ def spread(values):
 
 
 def search(runs):
-    chosen = {name: {} for name in SETS}
+    """The learning rate is chosen for each set, on the plain variant; the rest is shared."""
+    chosen = {name: {"layer.k": 20, "layer.eta": 0.8} for name in SETS}  # the paper's, at first
     for variant, grid in STAGES:
         candidates = [dict(zip(grid, v, strict=True)) for v in itertools.product(*grid.values())]
         jobs = {
@@ -92,8 +93,9 @@ def search(runs):
                 ", ".join(map(str, candidate.values())), *(f"{100 * score[i, n]:.1f}" for n in SETS)
             )
         for name in SETS:
-            scores = [score[i, name] for i in range(len(candidates))]
-            chosen[name] |= candidates[scores.index(max(scores))]
+            judges = [name] if variant == "plain" else SETS
+            totals = [sum(score[i, judge] for judge in judges) for i in range(len(candidates))]
+            chosen[name] |= candidates[totals.index(max(totals))]
     print("\nChosen:", chosen)
     return chosen
 

@@ -33,17 +33,19 @@ class Model:
 
 @dataclass
 class Layer:
+    """The defaults won the search of benchmarks/metric_learning.py."""
+
     after: str = "backbone"  # or backbone.<submodule>, or head
-    k: int = 20
+    k: int = 3
     n_iter: int = 3
-    eta: float = 0.8
+    eta: float = 0.2
     lam: float = 0.1
     across_ranks: bool = False
 
 
 @dataclass
 class Curvature:
-    weight: float = 1.0
+    weight: float = 10.0
     graph: str = "embeddings"  # or layer: the graph that the layer built
     target: float | None = None
     k: int = 10
