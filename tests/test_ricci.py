@@ -1,6 +1,7 @@
 """Ollivier and Lin-Lu-Yau curvature, Ricci flow, and the analyses of its lengths."""
 
 import math
+import signal
 import socket
 
 import graphs
@@ -14,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch.testing import assert_close
 
 import rcf_torch as rcf
+from rcf_torch.engines import progress
 
 
 def ones(edge_index):
@@ -169,6 +171,20 @@ def test_a_flow_converges_collapses_and_continues(capsys):
     assert "Ricci flow" in capsys.readouterr().err
     continued = rcf.ricci_flow(karate, rcf.ricci_flow(karate, max_iter=4).length, max_iter=3)
     assert_close(continued.length, rcf.ricci_flow(karate, max_iter=7).length)
+
+
+def test_ctrl_c_stops_a_step(monkeypatch):
+    edge_index, length = graphs.random_graph(10_000, degree=30)
+    shares = []
+
+    def press(share):
+        shares.append(share)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(progress, "report", press)
+    with pytest.raises(KeyboardInterrupt):
+        rcf.ricci_flow(edge_index, length)
+    assert len(shares) == 1
 
 
 def flow_on_a_rank(rank, port, folder):
