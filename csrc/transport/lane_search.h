@@ -19,9 +19,7 @@ struct PullOrder {
   Ints nodes, starts = {0};
   std::vector<Arc> arcs;
 
-  PullOrder(const Walks& walks, Ints order) : nodes(std::move(order)) {
-    std::erase_if(nodes, [&](int v) { return walks.size(v) == 1; });
-    std::ranges::stable_sort(nodes, std::greater{}, [&](int v) { return walks.size(v); });
+  PullOrder(const Walks& walks, const Ints& order) : nodes(walks.hubs_first(order)) {
     for (const int v : nodes) {
       for (int arc = walks.support.starts[v] + 1; arc < walks.support.starts[v + 1]; ++arc) {
         arcs.push_back({walks.step[arc], std::size_t(walks.support.items[arc])});

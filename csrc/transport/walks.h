@@ -71,6 +71,13 @@ struct Walks {
   int size(int x) const { return support.starts[x + 1] - support.starts[x]; }
   double longest_step(int x) const { return step[support.starts[x + 1] - 1]; }
 
+  // The nodes that paths can pass, by falling degree.
+  Ints hubs_first(Ints order) const {
+    std::erase_if(order, [&](int v) { return size(v) == 1; });
+    std::ranges::stable_sort(order, std::greater{}, [&](int v) { return size(v); });
+    return order;
+  }
+
  private:
   void add_support(const Metric& graph, int x, std::span<const int> own) {
     const auto add = [&](int node, int edge, double length, double share) {

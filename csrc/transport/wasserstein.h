@@ -1,42 +1,22 @@
 // The Wasserstein distance across each chosen edge, with no all-pairs matrix.
 //
-// Edges are taken in batches whose cost matrices fit a fixed budget. Each source that a batch needs
-// is searched once, and its distances are copied to every matrix that has it as a row.
+// Equal lengths need only hop counts, and graphs with hubs are labelled once. Otherwise, edges are
+// taken in batches whose cost matrices fit a fixed budget. Each source that a batch needs is
+// searched once, and its distances are copied to every matrix that has it as a row.
 #pragma once
 
 #include "../cpu/threads.h"
+#include "block.h"
 #include "edge_solver.h"
 #include "hops.h"
 #include "lane_search.h"
+#include "shortcuts.h"
 
 namespace rcf::transport {
 
-// One task's matrix, a row for each source.
-struct Block {
-  const double* data;
-  std::size_t width;
-
-  double between_ends() const { return data[0]; }
-
-  double fill(const Ints& rows, const Ints& columns, Simplex& simplex) const {
-    constexpr std::size_t kTile = 16;
-    double largest = 0;
-    for (std::size_t first = 0; first < rows.size(); first += kTile) {
-      const std::size_t end = std::min(rows.size(), first + kTile);
-      for (std::size_t j = 0; j < columns.size(); ++j) {
-        double *cost = simplex.costs(int(j)), top = 0;
-        for (std::size_t r = first; r < end; ++r)
-          top = larger(top, cost[r] = data[rows[r] * width + columns[j]]);
-        largest = larger(largest, top);
-      }
-    }
-    return largest;
-  }
-};
-
 class Wasserstein {
  public:
-  static constexpr std::size_t kBatchEntries = 20 << 20;
+  static constexpr std::size_t kBatchEntries = 20 << 20;  // also the most labels
 
   Wasserstein(const Metric& graph, const double* weight, double alpha, const Results& results,
               int threads, cpu::Monitor& monitor)
@@ -54,7 +34,9 @@ class Wasserstein {
     threads_ = cpu::threads_for(100.0 * starts_.back(), threads_);
     solvers_ = std::vector(threads_, EdgeSolver(graph_, walks_, results_, monitor_));
     const std::span lengths(graph_.length, graph_.edges);
-    if (std::ranges::count(lengths, lengths[0]) == graph_.edges) solve_by_hops();
+    if (std::ranges::count(lengths, lengths[0]) == graph_.edges)
+      solve_with(Hops(walks_, graph_.nodes, lengths[0]));
+    else if (const auto labels = label_if_cheap(batch_entries)) solve_by_labels(*labels);
     else solve_by_search(batch_entries);
   }
 
@@ -126,12 +108,29 @@ class Wasserstein {
     });
   }
 
-  void solve_by_hops() {
-    std::vector hops(threads_, Hops(walks_, graph_.nodes, graph_.length[0]));
+  template <class Distances>
+  void solve_with(const Distances& blank) {
+    std::vector distances(threads_, blank);
     each_task(0, int(tasks_.size()), [&](int thread, int t) {
-      hops[thread].prepare(tasks_[t]);
-      solvers_[thread].solve(tasks_[t], hops[thread]);
+      distances[thread].prepare(tasks_[t]);
+      solvers_[thread].solve(tasks_[t], distances[thread]);
     });
+  }
+
+  std::optional<HubLabels> label_if_cheap(std::size_t most_labels) const {
+    const double mean_support = double(walks_.support.items.size()) / graph_.nodes;
+    const double total = double(starts_.back());
+    if (total < 8 * mean_support * mean_support * double(tasks_.size())) return std::nullopt;
+    // Giving up after this many reads wastes only a small share of the time.
+    return label_by_hubs(walks_, walks_.hubs_first(order_), graph_.nodes, 4 * total, most_labels,
+                         monitor_);
+  }
+
+  void solve_by_labels(const HubLabels& labels) {
+    std::ranges::stable_sort(tasks_, {}, &Task::large);
+    for (std::size_t t = 0; t < tasks_.size(); ++t)
+      starts_[t + 1] = starts_[t] + entries(tasks_[t]);
+    solve_with(Shortcuts(walks_, labels));
   }
 
   void solve_by_search(std::size_t batch_entries) {

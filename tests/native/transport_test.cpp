@@ -1,6 +1,6 @@
 // The transport engine on random graphs, for the sanitizers to watch. Folding leaves and cancelling
-// mass must not change a cost, and neither may the size of a batch; the plan's routes must add up
-// to the same cost.
+// mass must not change a cost, and neither may the size of a batch, which also rules out hub
+// labels; the plan's routes must add up to the same cost.
 #include <cstdio>
 #include <cstdlib>
 #include <random>
@@ -45,19 +45,24 @@ bool costs_agree(int n, int count, int decades, double alpha) {
   Wasserstein(graph, weight.data(), alpha, {distance.data(), full.data(), &certificates}, 2,
               monitor)
       .run(chosen, 0, 1);
+  Reals labelled(edges);
+  Wasserstein(graph, weight.data(), alpha, {distance.data(), labelled.data(), nullptr}, 2, monitor)
+      .run(chosen, 0, 1);
   route(graph, {entries, from.data(), to.data(), moved.data()}, way.data(), traffic.data(), 2,
         monitor);
 
   for (int e = 0; e < edges; ++e) {
     double routed = 0;
     for (auto i = starts[e]; i < starts[e + 1]; ++i) routed += moved[i] * way[i];
-    if (!(std::abs(quick[e] - full[e]) < 1e-12 && std::abs(routed - full[e]) < 1e-12)) return false;
+    for (const double other : {quick[e], labelled[e], routed}) {
+      if (!(std::abs(other - full[e]) < 1e-12)) return false;
+    }
   }
   return true;
 }
 
 int main() {
-  for (const int n : {2, 5, 40, 200}) {
+  for (const int n : {2, 5, 40, 300}) {
     for (const int count : {0, n, 4 * n}) {
       for (const int decades : {0, 1, 12}) {
         if (costs_agree(n, count, decades, 0.5) && costs_agree(n, count, decades, 0)) continue;
