@@ -103,6 +103,14 @@ def test_kernels_match_their_twins(native, function, dtype, bound, n):
     assert_close(ours, theirs, rtol=0, atol=bound * float(theirs.abs().max()))
 
 
+def test_long_sums_of_equal_terms_keep_their_digits(engine):
+    """A star whose hub comes first fills up to a complete graph."""
+    star = torch.zeros(1500, 1500)
+    star[0, 1:] = star[1:, 0] = 1
+    between_leaves = engine(rcf.effective_resistance, star)[1:, 1:]
+    assert_close(between_leaves, 2 - 2 * torch.eye(1499), rtol=1.5e-5, atol=0)
+
+
 @pytest.mark.parametrize("shape", [(300, 20), (1, 700)])
 def test_runs_repeat_exactly_and_threads_change_nothing(native, shape):
     weight = torch.stack([graphs.random_matrix(shape[1]).float() for _ in range(shape[0])])

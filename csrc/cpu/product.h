@@ -6,6 +6,9 @@
 
 namespace rcf::cpu {
 
+// Equal terms, as a hub's fill has, all round the same way, so long sums are taken in pieces.
+inline constexpr int kLongestSum = 256;
+
 // Fortran's GEMM. Python lends SciPy's before the first large graph.
 template <class T>
 using Gemm = void(const char*, const char*, const int*, const int*, const int*, const T*, const T*,
@@ -58,8 +61,11 @@ __attribute__((noinline)) void product(Matrix<T> c, Matrix<T> a, Matrix<T> b, Sh
     const T one = 1, kept = store == Store::kAdd;
     gemm<T>("N", "N", &shape.columns, &shape.rows, &shape.depth, &one, b.data, &b.stride, a.data,
             &a.stride, &kept, c.data, &c.stride);
-  } else {
-    product_strips<kRegisterBytes / sizeof(T), 3>(c, a, b, shape, store, 0);
+    return;
+  }
+  for (int k = 0; k < shape.depth; k += kLongestSum, store = Store::kAdd) {
+    const Shape piece{shape.rows, shape.columns, smaller(kLongestSum, shape.depth - k)};
+    product_strips<kRegisterBytes / sizeof(T), 3>(c, a.from(0, k), b.from(k, 0), piece, store, 0);
   }
 }
 

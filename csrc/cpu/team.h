@@ -59,10 +59,14 @@ struct Crew {
 
   template <class Number, int Count, class F>
   RCF_INLINE void sums(int lo, int hi, Number (&totals)[Count], F f) const {
-    std::conditional_t<kPlanes<Number> == 1, V, Dual<V>> lanes[Count] = {};
-    each(lo, hi, [&](auto at) { f(at, lanes); });
     RCF_UNROLL
-    for (int i = 0; i < Count; ++i) totals[i] = lane_sum(lanes[i]);
+    for (int i = 0; i < Count; ++i) totals[i] = Number{};
+    for (; lo < hi; lo += kLongestSum) {
+      std::conditional_t<kPlanes<Number> == 1, V, Dual<V>> lanes[Count] = {};
+      each(lo, smaller(hi, lo + kLongestSum), [&](auto at) { f(at, lanes); });
+      RCF_UNROLL
+      for (int i = 0; i < Count; ++i) totals[i] += lane_sum(lanes[i]);
+    }
   }
 
   template <class F>
