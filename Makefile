@@ -23,7 +23,7 @@ $(VENV)/installed: pyproject.toml CMakeLists.txt $(NATIVE_SOURCES)
 
 # The kernels under the sanitizers; the CUDA source runs on the CPU, a thread per CUDA thread.
 SANITIZED := build/address/dense_test build/thread/dense_test build/address/sparse_test \
-	build/address/transport_test
+	build/address/transport_test build/address/points_test
 SANITIZE = $(CXX) -std=c++20 -O1 -g1 -D_GLIBCXX_ASSERTIONS -pthread -Wno-psabi -fno-sanitize-recover=all
 
 # ThreadSanitizer cannot start where the kernel randomises addresses widely.

@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include <cstdint>
+#include <string>
 #include <tuple>
 
 #include "dense/layer_jobs.h"
@@ -14,6 +15,9 @@
 #include "cuda/launch.cuh"
 #else
 #include "cpu/launch.h"
+#include "points/distances.h"
+#include "points/nearest.h"
+#include "sparse/curvature.h"
 #include "sparse/minimum_degree.h"
 #include "sparse/multifrontal.h"
 #include "transport/routes.h"
@@ -92,29 +96,95 @@ void bind_dense(nb::module_& module) {
 }
 
 #ifndef __CUDACC__
+// Kernels for reals of type T are named name_4 or name_8.
 template <class T>
-void bind_sparse_kernels(nb::module_& module, const char* sweep, const char* components) {
+std::string typed(const std::string& name) {
+  return name + "_" + std::to_string(sizeof(T));
+}
+
+template <class T, class Kernel>
+void bind_typed(nb::module_& module, const std::string& name, Kernel kernel) {
+  module.def(typed<T>(name).c_str(), kernel, WithoutGil());
+}
+
+template <class T>
+void bind_points(nb::module_& module) {
+  using namespace rcf::points;
+  using A = Address;
+  bind_typed<T>(module, "nearest",
+                [](A x, A group_ends, A distance, A found, int dimensions, std::size_t groups,
+                   int k, int threads, nb::handle report) {
+                  auto monitor = monitor_for(report);
+                  Nearest<T>(field<T>(x), dimensions, k, field<T>(distance),
+                             field<std::int64_t>(found))
+                      .run({field<std::int64_t>(group_ends), groups}, threads, monitor);
+                });
+  bind_typed<T>(
+      module, "distances",
+      [](A x, A ends, A distance, int rows, int dimensions, std::size_t count, int threads) {
+        Pairs<T>{field<T>(x), rows, dimensions, field<std::int64_t>(ends), count}.measure(
+            field<T>(distance), threads);
+      });
+  bind_typed<T>(
+      module, "distances_backward",
+      [](A x, A ends, A incoming, A gradient, int rows, int dimensions, std::size_t count,
+         int threads) {
+        Pairs<T>{field<T>(x), rows, dimensions, field<std::int64_t>(ends), count}.pull_back(
+            field<T>(incoming), field<T>(gradient), threads);
+      });
+}
+
+template <class T>
+void bind_sparse_kernels(nb::module_& module) {
   using namespace rcf::sparse;
-  module.def(
-      sweep,
-      [](Address plan, Address weight, Address tangent, Address result, int threads,
-         nb::handle report) {
-        auto monitor = monitor_for(report);
-        const auto run = [&]<class Number>(Number) {
-          Multifrontal<Number>(field<int>(plan), field<T>(weight), field<T>(tangent),
-                               field<T>(result))
-              .run(threads, monitor);
-        };
-        tangent ? run(rcf::Dual<T>{}) : run(T{});
-      },
-      WithoutGil());
-  module.def(
-      components,
-      [](Address ends, Address weight, int edges, int nodes, Address label) {
-        label_components(field<std::int64_t>(ends), field<T>(weight), edges, nodes,
-                         field<std::int64_t>(label));
-      },
-      WithoutGil());
+  bind_typed<T>(module, "sparse_sweep",
+                [](Address plan, Address weight, Address tangent, Address result, int threads,
+                   nb::handle report) {
+                  auto monitor = monitor_for(report);
+                  const auto run = [&]<class Number>(Number) {
+                    Multifrontal<Number>(field<int>(plan), field<T>(weight), field<T>(tangent),
+                                         field<T>(result))
+                        .run(threads, monitor);
+                  };
+                  tangent ? run(rcf::Dual<T>{}) : run(T{});
+                });
+  bind_typed<T>(module, "sparse_components",
+                [](Address ends, Address weight, int edges, int nodes, Address label) {
+                  label_components(field<std::int64_t>(ends), field<T>(weight), edges, nodes,
+                                   field<std::int64_t>(label));
+                });
+
+  using A = Address;
+  using Self = Curvature<T>;
+  nb::class_<Self>(module, typed<T>("SparseCurvature").c_str())
+      .def(
+          "__init__",
+          [](Self* self, A ends, A label, A weight, A resistance, int places, int nodes) {
+            new (self) Self(field<std::int64_t>(ends), field<std::int64_t>(label), field<T>(weight),
+                            field<T>(resistance), places, nodes);
+          },
+          WithoutGil())
+      .def(
+          "step",
+          [](Self& self, double eta, bool center, A flowed) {
+            self.step(eta, center, field<T>(flowed));
+          },
+          WithoutGil())
+      .def(
+          "step_backward",
+          [](Self& self, double eta, bool center, A flowed, A incoming, A by_weight,
+             A by_resistance) {
+            self.step_backward(eta, center, field<T>(flowed), field<T>(incoming),
+                               field<T>(by_weight), field<T>(by_resistance));
+          },
+          WithoutGil())
+      .def("loss", &Self::loss, WithoutGil())
+      .def(
+          "loss_backward",
+          [](Self& self, double target, double incoming, A by_weight, A by_resistance) {
+            self.loss_backward(target, incoming, field<T>(by_weight), field<T>(by_resistance));
+          },
+          WithoutGil());
 }
 
 void bind_sparse(nb::module_& module) {
@@ -154,8 +224,8 @@ void bind_sparse(nb::module_& module) {
       .def_prop_ro("cycles", &FrontTree::cycles)
       .def_prop_ro("largest_front", &FrontTree::largest_front)
       .def_prop_ro("peak_numbers", &FrontTree::peak_numbers);
-  bind_sparse_kernels<float>(module, "sparse_sweep_4", "sparse_components_4");
-  bind_sparse_kernels<double>(module, "sparse_sweep_8", "sparse_components_8");
+  bind_sparse_kernels<float>(module);
+  bind_sparse_kernels<double>(module);
 }
 
 void bind_transport(nb::module_& module) {
@@ -212,6 +282,8 @@ RCF_DEFINE_MODULE(RCF_MODULE) {
   bind_dense(module);
 #ifndef __CUDACC__
   bind_sparse(module);
+  bind_points<float>(module);
+  bind_points<double>(module);
   bind_transport(module);
   bind_blas(module);
 #endif

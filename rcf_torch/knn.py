@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch.engines import affinity, geometry, knn_edges, native, precision
-from rcf_torch.engines.distances import squared_distances
+from rcf_torch.engines.distances import on_sphere, squared_distances
 from rcf_torch.engines.native import Backend
 from rcf_torch.engines.progress import shown
 from rcf_torch.engines.search import Method
@@ -35,7 +35,7 @@ def knn_graph(
         x: ``(n, d)`` points.
         k: Neighbours per point; fewer where there are no more. Ties are broken arbitrarily.
         batch: ``(n,)`` integers; only points with the same one become neighbours.
-        metric: ``"cosine"`` first scales each point to length 1.
+        metric: ``"cosine"`` first scales each point to length 1; zeros are orthogonal to the rest.
         bandwidth: ``"local"`` is ``t_ij = σ_i σ_j``, with ``σ_i`` the root mean square distance
             from i to its neighbours. A number is one ``t`` for all.
         method: ``"auto"`` picks ``"tree"`` in few dimensions and else ``"brute"``; both are exact.
@@ -93,7 +93,7 @@ def _knn_graph(
     _check(x, k, batch, metric, bandwidth, method)
     x = precision.at_least_float32(x)
     if metric == "cosine":
-        x = torch.nn.functional.normalize(x, dim=1, eps=torch.finfo(x.dtype).tiny ** 0.5)
+        x = on_sphere(x)
     ends, votes, edge_index, edge_of, variance = knn_edges.find(x.detach(), int(k), batch, method)
     distance = squared_distances(x, ends)
     if isinstance(bandwidth, str):
@@ -104,12 +104,12 @@ def _knn_graph(
         # Distance 0 is weight 1 whatever σ is, and must not meet 1/σ² in the backward pass.
         exponent = (
             distance.masked_fill(distance == 0, 0)
-            * sharp.gather(0, ends[0])
-            * sharp.gather(0, ends[1])
+            * sharp.index_select(0, ends[0])
+            * sharp.index_select(0, ends[1])
         )
     else:
         exponent = distance / bandwidth
-    return edge_index, affinity.gaussian(exponent).gather(0, edge_of)
+    return edge_index, affinity.gaussian(exponent).index_select(0, edge_of)
 
 
 def _check(

@@ -156,8 +156,7 @@ def curvature_loss(
     if target is not None:
         checks.finite("target", target)
     with shown(progress, "Curvature loss"):
-        given = read(graph, edge_weight, num_nodes, backend)
-        losses = given.returned(geometry.loss(given.layout, given.weight(), target))
+        losses = read(graph, edge_weight, num_nodes, backend).loss(target)
     return losses if reduction == "none" or losses.dim() == 0 else losses.mean()
 
 

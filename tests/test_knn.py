@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import graphs
 import pytest
@@ -40,6 +41,27 @@ def test_batches_follow_the_definition(device, method, sizes, k):
     assert_close(as_matrix(graph, len(x)), expected[order][:, order])
     keys = graph[0][0] * len(x) + graph[0][1]
     assert (keys.diff() > 0).all()
+
+
+@given(
+    st.lists(st.sampled_from([1, 3, 40, 600]), min_size=1, max_size=4), st.sampled_from([5, 300])
+)
+def test_the_kernels_match_their_twins(sizes, dimensions):
+    batch = torch.repeat_interleave(torch.tensor(sizes))
+    x = torch.randn(len(batch), dimensions, requires_grad=True)
+
+    def results():
+        edge_index, weight = rcf.knn_graph(x, 4, batch=batch, method="brute")
+        return edge_index, weight, torch.autograd.grad(weight.square().sum(), x)
+
+    with mock.patch("rcf_torch.engines.native.cpu", None):
+        expected = results()
+    assert_close(results(), expected)
+
+
+def test_rows_of_zeros_are_nobodys_nearest_cosine():
+    x = torch.cat([torch.zeros(2, 50), torch.rand(40, 50).lt(0.2).float()])
+    assert as_matrix(rcf.knn_graph(x, 1, metric="cosine"), 42)[:2, 2:].max() == 0
 
 
 @pytest.mark.parametrize("method", EXACT)

@@ -4,6 +4,7 @@ import copy
 import math
 import signal
 import threading
+from functools import partial
 
 import graphs
 import pytest
@@ -39,6 +40,26 @@ def test_it_matches_the_dense_engine(native, graph, queries):
     assert_close(ours, dense, rtol=1e-12, atol=0)
     incoming = (torch.randn_like(dense) / dense.detach()).nan_to_num(0, 0, 0)
     assert_close(*(torch.autograd.grad(y, weight, incoming)[0] * weight for y in (ours, dense)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        partial(rcf.resistance_flow, n_iter=2, eta=0.8),
+        partial(rcf.resistance_flow, center=False),
+        rcf.curvature_loss,
+        partial(rcf.curvature_loss, target=0.3),
+    ],
+)
+@given(graph=graphs.any_graphs(decades=(0, 1, 10)))
+def test_the_fused_step_and_loss_match_their_twin(native, function, graph):
+    edge_index, weight, n = graph
+    weight = (weight * (torch.rand_like(weight) > 0.1)).requires_grad_()
+    ours = native(function, edge_index, weight, num_nodes=FORCE_SPARSE)
+    twin = function(edge_index, weight, num_nodes=n, backend="torch")
+    assert_close(ours, twin, rtol=1e-9, atol=1e-20)
+    incoming = torch.randn_like(twin) / twin.detach().clamp(min=1e-6)
+    assert_close(*(torch.autograd.grad(y, weight, incoming)[0] * weight for y in (ours, twin)))
 
 
 @pytest.mark.parametrize("degree", [0, 1, 6])
@@ -156,8 +177,9 @@ def test_derivatives_and_transforms():
     def flow(weight):
         return rcf.resistance_flow(edge_index, weight, n_iter=2, num_nodes=270)
 
-    assert torch.autograd.gradcheck(flow, weight.requires_grad_())
-    assert torch.autograd.gradgradcheck(flow, weight, fast_mode=True)
+    for function in flow, partial(rcf.curvature_loss, edge_index, num_nodes=270):
+        assert torch.autograd.gradcheck(function, weight.requires_grad_())
+        assert torch.autograd.gradgradcheck(function, weight, fast_mode=True)
     batch = torch.stack([weight, weight.square()])
     mapped = torch.vmap(lambda w: rcf.resistance_flow(edge_index, w, n_iter=2))(batch)
     assert_close(mapped, torch.stack([flow(w) for w in batch]))
@@ -181,6 +203,9 @@ def test_opcheck():
     torch.library.opcheck(ops.sparse_resistance.default, arguments)
     arguments = weight.detach(), weight.detach().square(), *arguments[1:]
     torch.library.opcheck(ops.sparse_resistance_backward.default, arguments)
+    graph = weight, ops.sparse_components(weight.detach(), ends, 30), ends, fronts, costs, None
+    torch.library.opcheck(ops.sparse_flow_step.default, (*graph, 0.2, True))
+    torch.library.opcheck(ops.sparse_loss.default, (*graph, None))
     with pytest.raises(IndexError, match="out of range"):
         ops.sparse_analysis(edge_index, 5)
 

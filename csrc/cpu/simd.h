@@ -62,6 +62,20 @@ RCF_INLINE bool any_lane(Mask mask) {
   return fold(mask, [](auto a, auto b) { return a | b; });
 }
 
+// A bit for each lane of a comparison.
+template <class Mask>
+RCF_INLINE unsigned lane_bits(Mask mask) {
+#if defined(__AVX2__)
+  if constexpr (sizeof mask == 32) {
+    return kLanes<Mask> == 4 ? _mm256_movemask_pd(__m256d(mask)) : _mm256_movemask_ps(__m256(mask));
+  }
+#endif
+  unsigned bits = 0;
+  RCF_UNROLL
+  for (int lane = 0; lane < kLanes<Mask>; ++lane) bits |= mask[lane] & 1 << lane;
+  return bits;
+}
+
 // Fill weights go subnormal, which slows x86 a hundredfold; they are too small to matter.
 class FlushSubnormals {
 #if defined(__SSE__)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -40,7 +41,7 @@ def _single_threaded(kernels: Any) -> Iterator[None]:
                 _limit.restore_original_limits()
 
 
-def lent_to(kernels: Any, front_size: int) -> contextlib.AbstractContextManager[None]:
+def lent_to(kernels: Any, front_size: float = math.inf) -> contextlib.AbstractContextManager[None]:
     """The context in which `kernels` may work on fronts of up to `front_size` nodes."""
     if front_size <= _LARGEST_FRONT_WITHOUT:
         return contextlib.nullcontext()

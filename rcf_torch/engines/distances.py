@@ -3,7 +3,18 @@
 import torch
 from torch import Tensor
 
+from rcf_torch.engines import native
 from rcf_torch.engines.operator import operator
+
+
+def on_sphere(x: Tensor) -> Tensor:
+    """Rows of length 1, whose squared distances are ``2 - 2 cos``.
+
+    Rows of zeros point along one more axis. At the centre they would be everyone's neighbours.
+    """
+    least = torch.finfo(x.dtype).tiny ** 0.5
+    length = torch.linalg.vector_norm(x, dim=1, keepdim=True)
+    return torch.cat([x / length.clamp(min=least), (length < least).to(x.dtype)], 1)
 
 
 def _chunk(x: Tensor) -> int:
@@ -18,12 +29,23 @@ def _twin(x: Tensor, pairs: Tensor) -> Tensor:
     return _differences(x, pairs).square().sum(-1)
 
 
+def _launch(kernel: str, x: Tensor, pairs: Tensor, *rest: Tensor) -> Tensor:
+    x, pairs = x.contiguous(), pairs.contiguous()
+    addresses = (t.data_ptr() for t in (x, pairs, *rest))
+    native.typed(kernel, x)(*addresses, *x.shape, pairs.shape[1], torch.get_num_threads())
+    return rest[-1]
+
+
 def _forward(x: Tensor, pairs: Tensor) -> Tensor:
+    if x.is_cpu and native.cpu:
+        return _launch("distances", x, pairs, x.new_empty(pairs.shape[1]))
     return torch.cat([_twin(x, part) for part in pairs.split(_chunk(x), 1)])
 
 
 def _backward(x: Tensor, incoming: Tensor, pairs: Tensor) -> Tensor:
     gradient = x.new_zeros(x.shape)
+    if x.is_cpu and native.cpu:
+        return _launch("distances_backward", x, pairs, incoming.contiguous(), gradient)
     for part, factor in zip(pairs.split(_chunk(x), 1), incoming.split(_chunk(x)), strict=True):
         pull = _differences(x, part).mul_(2 * factor[:, None])
         gradient.index_add_(0, part[0], pull).index_add_(0, part[1], pull.neg_())

@@ -1,4 +1,7 @@
-"""Curvature, its flow and its loss in PyTorch, on any layout. The twin of csrc/dense/flow.h."""
+"""Curvature, its flow and its loss in PyTorch, on any layout.
+
+The twin of csrc/dense/flow.h and csrc/sparse/curvature.h.
+"""
 
 from typing import NamedTuple
 

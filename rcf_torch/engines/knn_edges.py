@@ -2,6 +2,7 @@
 
 import typing
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,10 +31,9 @@ def _find(
         centred = x - _group_mean(x, group)
         variance = _group_mean(centred.square().sum(1, keepdim=True), group)[:, 0]
         found = search.nearest(x, centred, k, group, typing.cast(search.Method, method))
-    variance = variance.new_empty(n).index_put_((order,), variance)
-    chooser, chosen = order[:, None].expand(n, k), order[found]
-    real = chooser != chosen
-    return *_undirected(chooser[real], chosen[real], n, x.dtype), variance
+    if batch is not None:
+        variance, found = variance.new_empty(n).index_put_((order,), variance), order[found]
+    return *_undirected(order[:, None], found, n, x.dtype), variance
 
 
 def _group_mean(values: Tensor, group: Tensor) -> Tensor:
@@ -42,17 +42,28 @@ def _group_mean(values: Tensor, group: Tensor) -> Tensor:
     return torch.segment_reduce(values, "mean", lengths=torch.bincount(group))[group]
 
 
+def sorted_keys(keys: Tensor) -> Tensor:
+    """Sorted integers. NumPy's sort is vectorised, and ten times as fast as torch's on the CPU."""
+    return torch.from_numpy(np.sort(keys.numpy())) if keys.is_cpu else keys.sort().values
+
+
 def _undirected(
     chooser: Tensor, chosen: Tensor, n: int, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)
-    keys, edge = keys.unique(return_inverse=True)
-    ends = torch.stack([keys // n, keys % n])
-    votes = torch.zeros_like(ends, dtype=dtype)
-    votes[(chooser > chosen).long(), edge] = 1
-    both = torch.cat([ends.flip(0), ends], 1)
-    order = both[0].sort(stable=True).indices
-    return ends, votes, both[:, order], order % max(1, len(keys))
+    bits = n.bit_length()
+    low, high = torch.minimum(chooser, chosen), torch.maximum(chooser, chosen)
+    choices = (low << bits | high) << 1 | (chooser > chosen)
+    choices = sorted_keys(choices.masked_fill_(low == high, -1).flatten())
+    choices = choices[int(torch.searchsorted(choices, 0)) :]
+    keys, edge = (choices >> 1).unique_consecutive(return_inverse=True)
+    ends, count = torch.stack([keys >> bits, keys & (1 << bits) - 1]), len(keys)
+    votes = ends.new_zeros(2 * count, dtype=dtype).index_fill_(0, edge + count * (choices & 1), 1)
+
+    bits, source = (2 * count).bit_length(), ends.flip(0).flatten()
+    entries = sorted_keys(source << bits | torch.arange(2 * count, device=ends.device))
+    order = entries & (1 << bits) - 1
+    both = torch.stack([entries >> bits, ends.flatten().index_select(0, order)])
+    return ends, votes.view(2, count), both, order - count * (order >= count)
 
 
 def _empty(

@@ -72,6 +72,16 @@ def is_chosen(backend: Backend, tensor: Tensor) -> bool:
     return False
 
 
+def is_chosen_on_cpu(backend: Backend) -> bool:
+    """The same for work that is done on the CPU wherever its input is."""
+    return is_chosen(backend, torch.empty(0, device="cpu"))
+
+
+def typed(kernel: str, tensor: Tensor) -> Any:
+    """A CPU kernel, for the floating type of `tensor`."""
+    return getattr(cpu, f"{kernel}_{tensor.element_size()}")
+
+
 def launch(kernel: str, graphs: int, nodes: int, first: Tensor, *rest: object) -> None:
     """Run a dense kernel. Tensors are contiguous, and share `first`'s type and device."""
     if graphs == 0 or nodes == 0:

@@ -6,13 +6,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import precision
+from rcf_torch.engines import brute
 from rcf_torch.extras import require
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
-
-_BLOCK_ENTRIES = {"cpu": 1 << 22, "cuda": 1 << 27}
-_ROWS_OF_SMALL_GROUPS = 256
 
 
 def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -> Tensor:
@@ -25,7 +22,7 @@ def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -
         few_dimensions = dimensions <= (3 if x.is_cuda else 8)
         method = "tree" if few_dimensions and n >= (200_000 if x.is_cuda else 500) else "brute"
     if method == "brute":
-        found = _brute(x, centred, k, group)
+        found = brute.nearest(x, centred, k, group)
     elif method == "tree":
         found = _without_self(_tree(x, k + 1, group))
     else:
@@ -44,53 +41,6 @@ def _without_self(found: Tensor) -> Tensor:
     """Drop each row's own id, or its last hit where duplicates crowded it out."""
     own = torch.arange(len(found), device=found.device)[:, None]
     return torch.where(found[:, :-1] == own, found[:, -1:], found[:, :-1])
-
-
-def _brute(original: Tensor, centred: Tensor, k: int, group: Tensor) -> Tensor:
-    x = precision.for_exact_products(centred)
-    n, ends = len(x), torch.bincount(group).cumsum(0).tolist()
-    starts, group_of = [0, *ends], group.tolist() if len(ends) > 1 else [0] * len(x)
-    found = torch.empty(n, k, dtype=torch.int64, device=x.device)
-    budget = _BLOCK_ENTRIES.get(x.device.type, _BLOCK_ENTRIES["cpu"])
-    norm = x.square().sum(-1)
-    unsure = torch.zeros(n, dtype=torch.bool, device=x.device)
-
-    def search(rows: Tensor, lo: int, hi: int, others: Tensor, norms: Tensor) -> Tensor:
-        """Fill in `rows` from the candidates lo..hi-1. Returns which rounding may have misled."""
-        score = torch.addmm(norms, others[rows - lo], others.mT, alpha=-2)
-        if group_of[lo] != group_of[hi - 1]:
-            score.masked_fill_(group[rows, None] != group[lo:hi], torch.inf)
-        score.scatter_(1, rows[:, None] - lo, torch.inf)
-        best, index = score.topk(min(k + 1, hi - lo), largest=False)
-        found[rows] = rows[:, None]
-        found[rows, : min(k, hi - lo)] = index[:, :k] + lo
-        if hi - lo <= k:
-            return torch.zeros_like(rows, dtype=torch.bool)
-        rounding = 16 * torch.finfo(others.dtype).eps * (norm[rows] + norms[index[:, k]])
-        return best[:, k] - best[:, k - 1] < rounding
-
-    first = 0
-    while first < n:
-        lo, hi = starts[group_of[first]], ends[group_of[first]]
-        last = min(hi, first + max(32, budget // (hi - lo)))
-        if last == hi and hi - lo < _ROWS_OF_SMALL_GROUPS:  # Small groups share a block.
-            beyond = group_of[min(n - 1, first + _ROWS_OF_SMALL_GROUPS)]
-            last = hi = n if n - first <= _ROWS_OF_SMALL_GROUPS else starts[beyond]
-        rows = torch.arange(first, last, device=x.device)
-        unsure[first:last] = search(rows, lo, hi, x[lo:hi], norm[lo:hi])
-        first = last
-
-    if x.dtype != torch.float64 and x.device.type != "mps":
-        doubtful = unsure.nonzero()[:, 0]
-        ids, counts = group[doubtful].unique_consecutive(return_counts=True)
-        for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=False):
-            lo, hi = starts[index], ends[index]
-            wide = original[lo:hi].double()
-            wide -= wide.mean(0)
-            wide_norm = wide.square().sum(-1)
-            for part in rows.split(max(32, budget // (hi - lo))):
-                search(part, lo, hi, wide, wide_norm)
-    return found
 
 
 def _tree(x: Tensor, count: int, group: Tensor) -> Tensor:

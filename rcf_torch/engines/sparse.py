@@ -1,5 +1,7 @@
 """The sparse engine: the resistances of a planned list of edges, on the CPU."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -8,43 +10,45 @@ from rcf_torch.engines.layout import Layout
 from rcf_torch.engines.operator import define, empty_like, operator
 
 
+@dataclass
 class SparseLayout(Layout):
     """One place for each edge of an analysis. `gpu` may take over graphs with a dense factor."""
 
-    def __init__(self, analysis: planning.Analysis, gpu: torch.device | None) -> None:
-        self.analysis, self.gpu = analysis, gpu
-        self.low, self.high = analysis.ends[0], analysis.ends[1]
-        self.n = analysis.nodes.shape[0]
-        self._label: Tensor | None = None  # A flow never changes which edges exist.
+    ends: Tensor
+    fronts: Tensor
+    costs: Tensor
+    n: int
+    gpu: torch.device | None
+    label: Tensor | None = None  # Found once: a flow never changes which edges exist.
 
     def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        _, ends, _, fronts, costs = self.analysis
-        return _resistance(weight, ends, fronts, costs, self.n, self.gpu), self.components(weight)
+        resistance = _resistance(weight, self.ends, self.fronts, self.costs, self.n, self.gpu)
+        return resistance, self.components(weight)
 
     def components(self, weight: Tensor) -> Tensor:
-        if self._label is None:
-            self._label = _components(weight.detach(), self.analysis.ends, self.n)
-        return self._label
+        if self.label is None:
+            self.label = _components(weight.detach(), self.ends, self.n)
+        return self.label
 
     def connected_resistance(self, weight: Tensor) -> Tensor:
         label = self.components(weight)
-        apart = label.gather(0, self.low) != label.gather(0, self.high)
+        apart = label.index_select(0, self.ends[0]) != label.index_select(0, self.ends[1])
         return self.resistance(weight.masked_fill(apart, 0))[0].masked_fill(apart, torch.inf)
 
     def sum_at_nodes(self, values: Tensor) -> Tensor:
         # A hub's terms are added one by one, which float32 would not survive.
         wide = values.double()
-        sums = wide.new_zeros(self.n).scatter_add_(0, self.low, wide)
-        return sums.scatter_add_(0, self.high, wide).to(values.dtype)
+        sums = wide.new_zeros(self.n).scatter_add_(0, self.ends[0], wide)
+        return sums.scatter_add_(0, self.ends[1], wide).to(values.dtype)
 
     def max_at_nodes(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.n).scatter_reduce_(0, self.low, values.detach(), "amax")
+        return values.new_zeros(self.n).scatter_reduce_(0, self.ends[0], values.detach(), "amax")
 
     def sum_of_ends(self, node_values: Tensor) -> Tensor:
-        return node_values.gather(0, self.low) + node_values.gather(0, self.high)
+        return node_values.index_select(0, self.ends[0]) + node_values.index_select(0, self.ends[1])
 
     def either_end(self, node_values: Tensor) -> Tensor:
-        return node_values.gather(0, self.low)
+        return node_values.index_select(0, self.ends[0])
 
 
 def _is_faster_on(gpu: torch.device, weight: Tensor, n: int, cycles: int) -> bool:
@@ -60,7 +64,7 @@ def _as_matrix(values: Tensor, ends: Tensor, n: int) -> Tensor:
     return values.new_zeros(n, n).index_put((ends[0], ends[1]), 2 * values)
 
 
-def _sweep(
+def sweep(
     weight: Tensor,
     tangent: Tensor | None,
     ends: Tensor,
@@ -69,6 +73,7 @@ def _sweep(
     n: int,
     gpu: torch.device | None,
 ) -> Tensor:
+    """The resistances, or with a tangent their derivative along it."""
     cycles, numbers, largest_front = costs.tolist()
     if gpu is not None and _is_faster_on(gpu, weight, n, cycles):
         return _sweep_on(gpu, weight, tangent, ends.to(gpu), n).cpu()
@@ -78,7 +83,7 @@ def _sweep(
     tangent = None if tangent is None else tangent.contiguous()
     result[-1] = 0
     addresses = (0 if t is None else t.data_ptr() for t in (fronts, weight, tangent, result))
-    kernel = getattr(native.cpu, f"sparse_sweep_{weight.element_size()}")
+    kernel = native.typed("sparse_sweep", weight)
     with blas.lent_to(native.cpu, largest_front):
         kernel(*addresses, torch.get_num_threads(), progress.report)
     return result
@@ -94,7 +99,7 @@ def _sweep_on(
 def _forward(
     weight: Tensor, ends: Tensor, fronts: Tensor, costs: Tensor, n: int, gpu: torch.device | None
 ) -> Tensor:
-    resistance = _sweep(weight, None, ends, fronts, costs, n, gpu)
+    resistance = sweep(weight, None, ends, fronts, costs, n, gpu)
     progress.finish_call()
     return resistance
 
@@ -109,14 +114,14 @@ _resistance = operator(
     "sparse_resistance",
     forward=_forward,
     fake=lambda weight, *_: empty_like(weight),
-    backward=_sweep,
+    backward=sweep,
     twin=_twin,
 )
 
 
 def _label_components(weight: Tensor, ends: Tensor, n: int) -> Tensor:
     weight, label = weight.contiguous(), ends.new_empty(n)
-    kernel = getattr(native.cpu, f"sparse_components_{weight.element_size()}")
+    kernel = native.typed("sparse_components", weight)
     kernel(ends.data_ptr(), weight.data_ptr(), len(weight), n, label.data_ptr())
     return label
 

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense_flow, geometry
+from rcf_torch.engines import dense_flow, geometry, sparse_flow
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout, Layout
+from rcf_torch.engines.sparse import SparseLayout
 
 
 class Graph(ABC):
@@ -25,7 +26,14 @@ class Graph(ABC):
         """The same after a flow."""
         if isinstance(self.layout, DenseLayout):
             return dense_flow.flow(self.weight(), options, self.layout.is_native)
-        return geometry.flow(self.layout, self.weight(), options)
+        assert isinstance(self.layout, SparseLayout)
+        return sparse_flow.flow(self.layout, self.weight(), options)
+
+    def loss(self, target: float | None) -> Tensor:
+        """The curvature loss of each graph."""
+        if isinstance(self.layout, SparseLayout):
+            return self.returned(sparse_flow.loss(self.layout, self.weight(), target))
+        return self.returned(geometry.loss(self.layout, self.weight(), target))
 
     @abstractmethod
     def resistance(self) -> Tensor:

@@ -69,17 +69,17 @@ class EdgeListGraph(Graph):
         resistance = self.layout.connected_resistance(self.weight())
         if self.pair_places is None:
             return self.per_edge(resistance)
-        return self.returned(resistance.flatten().gather(0, self.pair_places))
+        return self.returned(resistance.flatten().index_select(0, self.pair_places))
 
     def flow(self, options: FlowOptions) -> Tensor:
-        flowed = self.flowed(options).flatten().gather(0, self.place)
-        parallel = self.by_way.gather(0, self.way)
+        flowed = self.flowed(options).flatten().index_select(0, self.place)
+        parallel = self.by_way.index_select(0, self.way)
         absent = parallel == 0
         share = (self.entries / parallel.masked_fill(absent, 1)).masked_fill(absent, 0)
         return self._as_entries(torch.where(self.is_loop, self.entries, flowed * share))
 
     def per_edge(self, values: Tensor) -> Tensor:
-        return self._as_entries(values.flatten().gather(0, self.place))
+        return self._as_entries(values.flatten().index_select(0, self.place))
 
     def _as_entries(self, values: Tensor) -> Tensor:
         return self.returned(values)

@@ -60,7 +60,7 @@ class Plan:
         # Up to here one fused dense kernel beats planning, however few the edges.
         is_small = n is not None and n <= (384 if device.type == "cuda" else 256)
         # A device without kernels of its own can still hand a large graph to those of the CPU.
-        if not is_small and native.is_chosen(backend, torch.empty(0, device="cpu")):
+        if not is_small and native.is_chosen_on_cpu(backend):
             self._analysis = self._analysis or planning.analyse(self._all_pairs(), n)
             return SparseStorage(
                 self._analysis, device if is_native and device.type == "cuda" else None

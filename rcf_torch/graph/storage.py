@@ -35,5 +35,6 @@ class DenseStorage(Storage):
 
 class SparseStorage(Storage):
     def __init__(self, analysis: planning.Analysis, gpu: torch.device | None) -> None:
-        self.layout, self.device = SparseLayout(analysis, gpu), analysis.ends.device
-        self.size, self.places = analysis.ends.shape[1], analysis.edge_of
+        self.places, ends, nodes, fronts, costs = analysis
+        self.layout = SparseLayout(ends, fronts, costs, nodes.shape[0], gpu)
+        self.device, self.size = ends.device, ends.shape[1]

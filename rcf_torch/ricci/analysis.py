@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from rcf_torch.engines import transport
-from rcf_torch.engines.native import Backend
+from rcf_torch.engines.native import Backend, is_chosen_on_cpu
 from rcf_torch.graph import checks
-from rcf_torch.ricci.curvature import is_native
 from rcf_torch.ricci.edges import Edges
 
 
@@ -42,7 +41,9 @@ def distances(
     graph = Edges(edge_index, edge_length, num_nodes=num_nodes)
     checks.node_pairs("pairs", pairs, graph.n)
     source, target = pairs.cpu().long().numpy()
-    found, _ = transport.route(graph.metric(), source, target, 0.0 * source, is_native(backend))
+    found, _ = transport.route(
+        graph.metric(), source, target, 0.0 * source, is_chosen_on_cpu(backend)
+    )
     return graph.returned(torch.from_numpy(found))
 
 
@@ -76,16 +77,8 @@ def communities(
     >>> communities(barbell, torch.tensor([1.0, 1, 1, 5, 1, 1, 1]))
     tensor([0, 0, 0, 1, 1, 1])
     """
-    import scipy.sparse.csgraph
-
     graph = Edges(edge_index, edge_length, edge_weight, num_nodes)
-    kept = graph.ends[:, graph.length <= _best_threshold(graph)].numpy()
-    pattern = scipy.sparse.coo_array(([True] * kept.shape[1], kept), (graph.n,) * 2)
-    return (
-        torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1])
-        .long()
-        .to(graph.device)
-    )
+    return graph.node_components(graph.length <= _best_threshold(graph)).to(graph.device)
 
 
 def _best_threshold(graph: Edges) -> float:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, transport
-from rcf_torch.engines.native import Backend
+from rcf_torch.engines import transport
+from rcf_torch.engines.native import Backend, is_chosen_on_cpu
 from rcf_torch.engines.progress import shown
 from rcf_torch.graph import checks
 from rcf_torch.ricci.edges import Edges
@@ -95,16 +95,12 @@ def check_alpha(alpha: float) -> None:
         raise ValueError(f"alpha must be at most 1, not {alpha}")
 
 
-def is_native(backend: Backend) -> bool:
-    return native.is_chosen(backend, torch.empty(0, device="cpu"))
-
-
 def curvature_of(
     graph: Edges, length: Tensor, alpha: float, chosen: Tensor, backend: Backend
 ) -> Tensor:
     """The Ollivier curvature of the chosen edges of a simple graph, under these lengths."""
     certify = torch.is_grad_enabled() and (length.requires_grad or graph.weight.requires_grad)
-    options = graph, float(alpha), chosen.numpy(), is_native(backend), certify
+    options = graph, float(alpha), chosen.numpy(), is_chosen_on_cpu(backend), certify
     distance, cost = _Wasserstein.apply(length, graph.weight, *options)
     return 1 - cost / distance
 

@@ -79,15 +79,17 @@ class Edges:
         length = self.length if length is None else length
         return transport.Metric(self.n, self.ends.numpy(), length.detach().contiguous().numpy())
 
-    def components(self) -> Tensor:
-        """The connected component of each edge, numbered from 0."""
+    def node_components(self, kept: Tensor | slice = slice(None)) -> Tensor:
+        """The connected component of each node over the kept edges, numbered from 0."""
         import scipy.sparse.csgraph
 
-        pattern = scipy.sparse.coo_array(
-            (self.length.detach().numpy(), self.ends.numpy()), (self.n,) * 2
-        )
-        label = scipy.sparse.csgraph.connected_components(pattern)[1]
-        return torch.from_numpy(label)[self.ends[0]].unique(return_inverse=True)[1]
+        ends = self.ends[:, kept].numpy()
+        pattern = scipy.sparse.coo_array((np.ones(ends.shape[1]), ends), (self.n,) * 2)
+        return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long()
+
+    def components(self) -> Tensor:
+        """The connected component of each edge, numbered from 0."""
+        return self.node_components()[self.ends[0]].unique(return_inverse=True)[1]
 
     def per_entry(self, values: Tensor, otherwise: Tensor | None = None) -> Tensor:
         """Per-edge values in the caller's order, with 0 or `otherwise` off the edges."""

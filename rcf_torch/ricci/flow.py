@@ -8,12 +8,12 @@ from torch import Tensor
 
 from rcf_torch import ranks
 from rcf_torch.engines import transport
-from rcf_torch.engines.native import Backend
+from rcf_torch.engines.native import Backend, is_chosen_on_cpu
 from rcf_torch.engines.progress import shown
 from rcf_torch.engines.search import Method
 from rcf_torch.graph import checks
 from rcf_torch.knn import Metric, knn_graph
-from rcf_torch.ricci.curvature import check_alpha, curvature_of, is_native
+from rcf_torch.ricci.curvature import check_alpha, curvature_of
 from rcf_torch.ricci.edges import Edges
 
 _SHORTEST = 1e-12  # of the mean length; below it, curvature is rounding noise
@@ -87,7 +87,7 @@ def ricci_flow(
                 graph.weight.numpy(),
                 0.5,
                 everything,
-                is_native(backend),
+                is_chosen_on_cpu(backend),
                 share=share,
             )
             shares = ranks.gather_objects(found[:2]) if across_ranks else [found[:2]]
@@ -134,23 +134,35 @@ def dgsl_ocf(
     >>> edge_weight.max()
     tensor(1.)
     """
+    edge_index, weight = knn_graph(
+        x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method
+    )
+    with shown(progress, "Ollivier flow", n_iter):
+        return edge_index, ollivier_flow(edge_index, weight, n_iter, eta, alpha, backend)
+
+
+def ollivier_flow(
+    edge_index: Tensor,
+    weight: Tensor,
+    n_iter: int,
+    eta: float,
+    alpha: float,
+    backend: Backend = "auto",
+) -> Tensor:
+    """The flow of `dgsl_ocf`, on any positive weights. Self-loops come back as nearly 0."""
     checks.count("n_iter", n_iter)
     checks.finite("eta", eta, least=0)
     if eta > 1:
         raise ValueError(f"eta must be at most 1, or a length could turn negative; it is {eta}")
     check_alpha(alpha)
-    edge_index, weight = knn_graph(
-        x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method
-    )
     graph = Edges(edge_index, 1 / weight.double())
     length, everything = graph.length, torch.arange(len(graph.length))
-    with shown(progress, "Ollivier flow", n_iter):
-        for _ in range(n_iter):
-            curvature = curvature_of(graph, length, alpha, everything, backend)
-            length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
+    for _ in range(n_iter):
+        curvature = curvature_of(graph, length, alpha, everything, backend)
+        length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
     component = graph.components()
     shortest = torch.zeros_like(length).scatter_reduce(
         0, component, length, "amin", include_self=False
     )
-    weight = graph.per_entry(shortest[component] / length).to(x.device, x.dtype)
-    return edge_index, weight.clamp(min=torch.finfo(x.dtype).tiny)
+    flowed = graph.per_entry(shortest[component] / length).to(weight)
+    return flowed.clamp(min=torch.finfo(weight.dtype).tiny)

@@ -1,9 +1,11 @@
 // The sparse engine on random graphs, for the sanitizers to watch. Foster's identity is the check:
-// Σ w R is the number of nodes less that of components, and its derivative is zero.
+// Σ w R is the number of nodes less that of components, and its derivative is zero. The loss
+// does not change with the scale of the weights either.
 #include <cstdio>
 #include <cstdlib>
 #include <random>
 
+#include "../../csrc/sparse/curvature.h"
 #include "../../csrc/sparse/minimum_degree.h"
 #include "../../csrc/sparse/multifrontal.h"
 
@@ -43,7 +45,13 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
     excess += weight[e] * resistance[e];
     change += tangent[e] * resistance[e] + weight[e] * slope[e];
   }
-  return std::abs(excess) < 1e-9 && std::abs(change) < 1e-9;
+  std::vector<double> by_weight(places), by_resistance(places);
+  Curvature(ends.data(), label.data(), weight.data(), resistance.data(), places, n)
+      .loss_backward(0.5, 1, by_weight.data(), by_resistance.data());
+  double by_scale = 0;
+  for (int e = 0; e < places; ++e)
+    by_scale += by_weight[e] * weight[e] - by_resistance[e] * resistance[e];
+  return std::abs(excess) < 1e-9 && std::abs(change) < 1e-9 && std::abs(by_scale) < 1e-9;
 }
 
 int main() {

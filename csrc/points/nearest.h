@@ -1,0 +1,146 @@
+// Exact nearest neighbours by matrix products. A tile of distances serves both its rows and its
+// columns while it is in the cache, so only half of the tiles are computed.
+#pragma once
+
+#include <mutex>
+#include <span>
+
+#include "../cpu/buffer.h"
+#include "../cpu/team.h"
+
+namespace rcf::points {
+
+// For each row of x, the k nearest others in its group, nearest first; of equals, the first.
+// Where there are too few, the row itself fills up, at an infinite distance.
+template <class T>
+class Nearest {
+  using V = cpu::Vector<T, smaller(32, cpu::kRegisterBytes) / sizeof(T)>;
+  static constexpr int kWidth = cpu::kLanes<V>;
+  static constexpr T kFar = std::numeric_limits<T>::infinity();
+
+  struct Block {
+    std::int64_t first;
+    int rows, blocks_after;  // in its group
+  };
+
+  const T* x_;
+  const int dimensions_, k_, tile_ = dimensions_ < 256 ? 256 : 512;
+  T* distance_;
+  std::int64_t* found_;
+  std::vector<Block> blocks_;
+  std::vector<T> norm_, bar_;  // A row takes no offer above its bar.
+
+ public:
+  Nearest(const T* x, int dimensions, int k, T* distance, std::int64_t* found)
+      : x_(x), dimensions_(dimensions), k_(k), distance_(distance), found_(found) {}
+
+  void run(std::span<const std::int64_t> group_ends, int threads, cpu::Monitor& monitor) {
+    const double pairs = split(group_ends);
+    threads = cpu::threads_for(pairs * (dimensions_ + 50), threads);
+    std::vector<cpu::Buffer<T>> tiles;
+    for (int thread = 0; thread < threads; ++thread) tiles.emplace_back(tile_ * tile_ + kWidth);
+    std::vector<std::mutex> locks(blocks_.size());
+
+    cpu::share_out(threads, blocks_.size(), [&](int thread, std::size_t b) {
+      start(blocks_[b]);
+      measure(blocks_[b], blocks_[b], tiles[thread].data());
+      offer_to_rows(blocks_[b], blocks_[b], tiles[thread].data());
+      monitor.poll();
+    });
+    cpu::share_out(threads, blocks_.size(), [&](int thread, std::size_t a) {
+      for (std::size_t b = a + 1; b <= a + blocks_[a].blocks_after; ++b) {
+        measure(blocks_[a], blocks_[b], tiles[thread].data());
+        std::unique_lock lock(locks[a]);
+        offer_to_rows(blocks_[a], blocks_[b], tiles[thread].data());
+        lock = std::unique_lock(locks[b]);  // Always the later one, so no two threads can deadlock.
+        offer_to_columns(blocks_[a], blocks_[b], tiles[thread].data());
+        lock.unlock();
+        monitor.poll();
+      }
+    });
+  }
+
+ private:
+  double split(std::span<const std::int64_t> group_ends) {
+    std::int64_t first = 0;
+    double pairs = 0;
+    for (const std::int64_t end : group_ends) {
+      pairs += double(end - first) * double(end - first);
+      for (; first < end; first += blocks_.back().rows) {
+        const int rows = int(smaller<std::int64_t>(tile_, end - first));
+        blocks_.push_back({first, rows, int((end - first - 1) / tile_)});
+      }
+    }
+    norm_.resize(first), bar_.assign(first, kFar);
+    return pairs;
+  }
+
+  void start(const Block& block) {
+    for (std::int64_t i = block.first; i < block.first + block.rows; ++i) {
+      const T* row = x_ + i * dimensions_;
+      double norm = 0;
+      for (int j = 0; j < dimensions_; ++j) norm += row[j] * row[j];
+      norm_[i] = T(norm);
+      std::fill_n(distance_ + i * k_, k_, kFar), std::fill_n(found_ + i * k_, k_, i);
+    }
+  }
+
+  void measure(const Block& a, const Block& b, T* tile) const {
+    const T factor = -2, zero = 0, *norm = norm_.data() + b.first;
+    cpu::gemm<T>("T", "N", &b.rows, &a.rows, &dimensions_, &factor, x_ + b.first * dimensions_,
+                 &dimensions_, x_ + a.first * dimensions_, &dimensions_, &zero, tile, &tile_);
+    for (int i = 0; i < a.rows; ++i) {
+      T *row = tile + i * tile_, own = norm_[a.first + i];
+      cpu::Row<T>{b.rows}.each([&](auto at) { at.store(row, at(row) + (at(norm) + own)); });
+      std::fill(row + b.rows, row + round_up(b.rows, kWidth), kNaN<T>);
+      if (a.first == b.first) row[i] = kNaN<T>;
+    }
+  }
+
+  // Calls take(j) for each entry of a tile's row that is at most `bar(at)`.
+  template <class Bar, class Take>
+  static RCF_INLINE void each_within(const T* row, int columns, Bar bar, Take take) {
+    for (int j = 0; j < columns; j += kWidth) {
+      const At<T, V> at{j};
+      for (unsigned hits = cpu::lane_bits(at(row) <= bar(at)); hits; hits &= hits - 1) {
+        take(j + __builtin_ctz(hits));
+      }
+    }
+  }
+
+  void offer_to_rows(const Block& a, const Block& b, const T* tile) {
+    for (int i = 0; i < a.rows; ++i) {
+      const T* row = tile + i * tile_;
+      each_within(
+          row, b.rows, [&](auto) { return bar_[a.first + i]; },
+          [&](int j) { offer(a.first + i, b.first + j, row[j]); });
+    }
+  }
+
+  // Only a group's last block is short, and the bars past its end belong to other threads.
+  void offer_to_columns(const Block& a, const Block& b, const T* tile) {
+    std::vector<T> bar(tile_);
+    std::copy_n(bar_.begin() + b.first, b.rows, bar.begin());
+    for (int i = 0; i < a.rows; ++i) {
+      const T* row = tile + i * tile_;
+      each_within(
+          row, b.rows, [&](auto at) { return at(bar.data()); },
+          [&](int j) { offer(b.first + j, a.first + i, row[j]), bar[j] = bar_[b.first + j]; });
+    }
+  }
+
+  RCF_INLINE void offer(std::int64_t row, std::int64_t other, T offered) {
+    T* distance = distance_ + row * k_;
+    std::int64_t* found = found_ + row * k_;
+    const auto beats = [&](int at) {
+      return offered < distance[at] || (offered == distance[at] && other < found[at]);
+    };
+    int at = k_ - 1;
+    if (!beats(at)) return;
+    for (; at > 0 && beats(at - 1); --at)
+      distance[at] = distance[at - 1], found[at] = found[at - 1];
+    distance[at] = offered, found[at] = other, bar_[row] = distance[k_ - 1];
+  }
+};
+
+}  // namespace rcf::points

@@ -1,0 +1,72 @@
+"""Exact nearest neighbours by matrix products, in bounded memory."""
+
+import torch
+from torch import Tensor
+
+from rcf_torch.engines import blas, native, precision, progress
+
+_ROWS_OF_SMALL_GROUPS = 256
+
+
+def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor) -> Tensor:
+    """As `search.nearest`, but a small group may be filled up with rows of others."""
+    ends = torch.bincount(group).cumsum(0)
+    if x.is_cpu and native.cpu and x.shape[1]:
+        distance, found = _by_kernel(centred.contiguous(), k + 1, ends)
+    else:
+        distance, found = _by_twin(precision.for_exact_products(centred), k + 1, group, ends)
+    if distance.dtype == torch.float64 or x.device.type == "mps":
+        return found[:, :k]
+
+    # Where rounding may have misled the choice, choose again in float64.
+    norm = centred.square().sum(-1)
+    rounding = 16 * torch.finfo(distance.dtype).eps * (norm + norm[found[:, k]])
+    doubtful = (distance[:, k] - distance[:, k - 1] < rounding).nonzero()[:, 0]
+    ids, counts = group[doubtful].unique_consecutive(return_counts=True)
+    bounds = [0, *ends.tolist()]
+    for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=False):
+        lo, hi = bounds[index : index + 2]
+        wide = x[lo:hi].double()
+        wide -= wide.mean(0)
+        wide_norm = wide.square().sum(-1)
+        for part in rows.split(_rows_at_once(x, hi - lo)):
+            found[part] = _scores(wide, wide_norm, part - lo).topk(k + 1, largest=False)[1] + lo
+    return found[:, :k]
+
+
+def _by_kernel(x: Tensor, count: int, ends: Tensor) -> tuple[Tensor, Tensor]:
+    distance, found = x.new_empty(len(x), count), ends.new_empty(len(x), count)
+    addresses = (t.data_ptr() for t in (x, ends, distance, found))
+    with blas.lent_to(native.cpu):
+        sizes = x.shape[1], len(ends), count
+        native.typed("nearest", x)(*addresses, *sizes, torch.get_num_threads(), progress.report)
+    return distance, found
+
+
+def _by_twin(x: Tensor, count: int, group: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+    """Its distances lack each row's own norm, which changes no choice."""
+    n, bounds, group_of = len(x), [0, *ends.tolist()], group.tolist()
+    own, norm = torch.arange(n, device=x.device), x.square().sum(-1)
+    distance, found = x.new_full((n, count), torch.inf), own[:, None].repeat(1, count)
+    first = 0
+    while first < n:
+        lo, hi = bounds[group_of[first] : group_of[first] + 2]
+        last = min(hi, first + _rows_at_once(x, hi - lo))
+        if last == hi and hi - lo < _ROWS_OF_SMALL_GROUPS:  # Small groups share a block.
+            beyond = first + _ROWS_OF_SMALL_GROUPS
+            last = hi = n if beyond >= n else bounds[group_of[beyond]]
+        score = _scores(x[lo:hi], norm[lo:hi], own[first:last] - lo)
+        if group_of[lo] != group_of[hi - 1]:
+            score.masked_fill_(group[first:last, None] != group[lo:hi], torch.inf)
+        best, index = score.topk(min(count, hi - lo), largest=False)
+        distance[first:last, : hi - lo], found[first:last, : hi - lo] = best, index + lo
+        first = last
+    return distance, found
+
+
+def _rows_at_once(x: Tensor, columns: int) -> int:
+    return max(32, (1 << (27 if x.is_cuda else 22)) // columns)
+
+
+def _scores(x: Tensor, norm: Tensor, rows: Tensor) -> Tensor:
+    return torch.addmm(norm, x[rows], x.mT, alpha=-2).scatter_(1, rows[:, None], torch.inf)

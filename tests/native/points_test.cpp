@@ -1,0 +1,60 @@
+// The neighbour search and the distance kernels on points with many ties, for the sanitizers to
+// watch. A sort of all distances is the check.
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+
+#include "../../csrc/points/distances.h"
+#include "../../csrc/points/nearest.h"
+
+using namespace rcf;
+using Ids = std::vector<std::int64_t>;
+
+void plain_gemm(const char*, const char*, const int* m, const int* n, const int* depth,
+                const float* factor, const float* a, const int* a_stride, const float* b,
+                const int* b_stride, const float*, float* c, const int* c_stride) {
+  for (int j = 0; j < *n; ++j) {
+    for (int i = 0; i < *m; ++i) {
+      const float* row = a + i * *a_stride;
+      c[j * *c_stride + i] =
+          *factor * std::inner_product(row, row + *depth, b + j * *b_stride, 0.f);
+    }
+  }
+}
+
+bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
+  const int n = int(group_ends.back());
+  std::mt19937 random(n);
+  std::vector<float> x(n * dimensions), distance(n * k), gradient(x.size());
+  for (float& value : x) value = random() % 4;
+  Ids found(n * k);
+  cpu::Monitor monitor;
+  points::Nearest(x.data(), dimensions, k, distance.data(), found.data())
+      .run(group_ends, 2, monitor);
+
+  for (int row = 0, first = 0, group = 0; row < n; ++row) {
+    if (row == group_ends[group]) first = row, ++group;
+    const std::size_t count = group_ends[group] - first;
+    Ids ends(2 * count, row);
+    std::iota(ends.begin(), ends.begin() + count, first);
+    std::vector<float> all(count);
+    const points::Pairs<float> pairs{x.data(), n, dimensions, ends.data(), count};
+    pairs.measure(all.data(), 2);
+    if (row == first) pairs.pull_back(all.data(), gradient.data(), 2);
+    ends.resize(count), std::erase(ends, row);
+    std::ranges::stable_sort(ends, {}, [&](auto other) { return all[other - first]; });
+    ends.resize(k, row);
+    if (!std::equal(ends.begin(), ends.end(), found.begin() + row * k)) return false;
+  }
+  return std::accumulate(gradient.begin(), gradient.end(), 0.0) == 0;
+}
+
+int main() {
+  cpu::gemm<float> = plain_gemm;
+  for (const Ids& group_ends : {Ids{1}, Ids{2, 3, 40}, Ids{256, 513}, Ids{5, 600}}) {
+    if (finds_the_nearest(group_ends, 1, 1) && finds_the_nearest(group_ends, 9, 7)) continue;
+    std::printf("wrong neighbours among %d points\n", int(group_ends.back()));
+    return EXIT_FAILURE;
+  }
+  std::puts("neighbours agree");
+}
