@@ -1,5 +1,8 @@
 """Differentiable effective resistance, curvature and curvature flow on graphs."""
 
+import importlib
+from types import ModuleType
+
 from rcf_torch import ricci
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
@@ -41,3 +44,10 @@ __all__ = [
     "ricci_flow",
     "smooth_embeddings",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The parts that need an extra are imported when they are first used."""
+    if name in ("gsl", "manifold"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,9 @@
+"""Manifold learning on the flowed graph, as scikit-learn estimators."""
+
+from rcf_torch.extras import require
+
+require("manifold", "sklearn")
+
+from rcf_torch.manifold.estimators import CurvatureFlowEmbedding, CurvatureFlowGraph  # noqa: E402
+
+__all__ = ["CurvatureFlowEmbedding", "CurvatureFlowGraph"]

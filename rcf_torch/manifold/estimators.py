@@ -1,0 +1,245 @@
+"""The flowed graph and its eigenmap behind scikit-learn's interface."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import scipy.sparse
+import torch
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
+
+from rcf_torch.engines.distances import on_sphere
+from rcf_torch.knn import Metric, knn_graph
+from rcf_torch.manifold.eigenmap import eigenmap
+from rcf_torch.resistance import resistance_flow
+from rcf_torch.ricci.flow import ollivier_flow
+
+Flow = Literal["resistance", "ollivier"] | None
+Affinity = Literal["nearest_neighbors", "precomputed"]
+
+
+class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Equal points become one node. As a clique they would cut themselves off from the rest."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+        "flow": [StrOptions({"resistance", "ollivier"}), None],
+        "n_iter": [Interval(Integral, 0, None, closed="left")],
+        "eta": [Interval(Real, 0, None, closed="left")],
+        "alpha": [Interval(Real, 0, 1, closed="both")],
+        "affinity": [StrOptions({"nearest_neighbors", "precomputed"})],
+        "metric": [StrOptions({"euclidean", "cosine"})],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 10,
+        flow: Flow = "resistance",
+        n_iter: int = 1,
+        eta: float = 0.2,
+        *,
+        alpha: float = 0.5,
+        affinity: Affinity = "nearest_neighbors",
+        metric: Metric = "euclidean",
+    ) -> None:
+        self.n_neighbors, self.flow, self.n_iter, self.eta = n_neighbors, flow, n_iter, eta
+        self.alpha, self.affinity, self.metric = alpha, affinity, metric
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        given = tags.input_tags
+        given.pairwise = given.sparse = given.positive_only = self.affinity == "precomputed"
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if self.affinity == "precomputed":
+            options = {"accept_sparse": "csr", "ensure_non_negative": True, "dtype": np.float64}
+            matrix = csr_array(validate_data(self, X, reset=reset, **options), copy=True)
+            matrix.sum_duplicates()
+            return matrix
+        points = torch.tensor(
+            validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
+        )
+        return (on_sphere(points) if self.metric == "cosine" else points).add_(0).numpy()  # No -0.
+
+    def _fit_graph(self, X: Any) -> csr_array:
+        """The flowed graph of the nodes. Also sets `affinity_matrix_`, that of the rows."""
+        self._validate_params()
+        given = self._checked(X, reset=True)
+        if self.affinity == "precomputed":
+            entries = scipy.sparse.coo_array(check_symmetric(given))
+            mean = (entries + entries.T).tocoo() / 2
+            edge_index = torch.from_numpy(np.stack(mean.coords)).long()
+            weight, self._keys = torch.from_numpy(mean.data), _fingerprints(given)
+            self._node_of = self._first = np.arange(given.shape[0])
+        else:
+            self._first, self._node_of = _distinct(given)
+            self._points = given if len(self._first) == len(given) else given[self._first]
+            edge_index, weight = knn_graph(torch.from_numpy(self._points), self.n_neighbors)
+        n = len(self._first)
+        if self.flow == "resistance":
+            weight = resistance_flow(edge_index, weight, n_iter=self.n_iter, eta=self.eta)
+        elif self.flow == "ollivier":
+            weight = ollivier_flow(edge_index, weight, self.n_iter, self.eta, self.alpha)
+        rows, columns = edge_index.numpy()
+        graph = _matrix(weight.double().numpy(), rows, columns, (n, n))
+        self.affinity_matrix_ = self._with_copies(graph)
+        return graph
+
+    def _with_copies(self, graph: csr_array) -> csr_array:
+        """Each copy of a point hangs from the first, as firmly as its firmest neighbour."""
+        rows, first = len(self._node_of), self._first[self._node_of]
+        (copies,) = np.nonzero(first != np.arange(rows))
+        if not len(copies):
+            return graph
+        firmest = graph.max(1).toarray().ravel()[self._node_of[copies]] if graph.nnz else 1
+        links = _matrix(firmest * np.ones(len(copies)), copies, first[copies], (rows, rows))
+        entries = graph.tocoo()
+        rest = _matrix(
+            entries.data, self._first[entries.row], self._first[entries.col], links.shape
+        )
+        return rest + links + links.T
+
+    def _links(self, X: Any) -> tuple[csr_array, np.ndarray]:
+        """New points' weights to the nodes, and the node that each is equal to, or else -1."""
+        check_is_fitted(self)
+        given = self._checked(X, reset=False)
+        if self.affinity == "precomputed":
+            return given, _find(_fingerprints(given), self._keys)
+        count, points = min(self.n_neighbors, len(self._points)), self._points
+        given, centre = given.astype(points.dtype), points.mean(0)
+        search = NearestNeighbors(n_neighbors=count).fit(points - centre)
+        distance, found = search.kneighbors(given - centre)
+        square = distance.astype(np.float64) ** 2
+        weight = np.exp(-square / square.mean(1, keepdims=True).clip(min=1e-300))
+        rows, shape = np.arange(len(given)).repeat(count), (len(given), len(points))
+        links = _matrix(weight.ravel(), rows, found.ravel(), shape)
+        return links, _find(_as_bytes(given), _as_bytes(points))
+
+
+class CurvatureFlowGraph(_FlowedGraph):
+    """The flowed nearest-neighbour graph, as a SciPy matrix of affinities.
+
+    ``fit_transform`` gives ``(n, n)``, for estimators with ``affinity="precomputed"``.
+    ``transform`` gives ``(m, n)``: the flowed row for a point that was fitted, and Gaussian weights
+    to its nearest fitted points for a new one.
+
+    Args:
+        n_neighbors: As in `knn_graph`, whose local bandwidth is used.
+        flow: ``"resistance"``, ``"ollivier"``, or None for the graph as it is.
+        n_iter: The flow's steps.
+        eta: Their size; for Ollivier's flow at most 1.
+        alpha: The laziness of Ollivier's walk.
+        affinity: ``"precomputed"`` takes ``(n, n)`` similarities, dense or sparse, for points.
+        metric: ``"euclidean"`` or ``"cosine"``.
+
+    >>> from sklearn.cluster import SpectralClustering
+    >>> from sklearn.pipeline import make_pipeline
+    >>> clusters = SpectralClustering(3, affinity="precomputed")
+    >>> make_pipeline(CurvatureFlowGraph(), clusters).fit_predict(np.random.rand(100, 5)).shape
+    (100,)
+    """
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        self._fit_graph(X)
+        self._n_features_out = len(self._node_of)
+        return self
+
+    def fit_transform(self, X: Any, y: object = None) -> csr_array:
+        return self.fit(X).affinity_matrix_.copy()
+
+    def transform(self, X: Any) -> csr_array:
+        links, equal = self._links(X)
+        (old,), shape = np.nonzero(equal >= 0), (len(equal), len(self._node_of))
+        new = links.multiply((equal < 0)[:, None]).tocoo()
+        chosen = _matrix(np.ones(len(old)), old, self._first[equal[old]], shape)
+        return chosen @ self.affinity_matrix_ + _matrix(
+            new.data, new.row, self._first[new.col], shape
+        )
+
+
+class CurvatureFlowEmbedding(_FlowedGraph):
+    """Laplacian eigenmaps on the flowed nearest-neighbour graph.
+
+    Each of the ``n_components`` coordinates has variance 1 within a connected component, weighted
+    by degree; a component with too few points has zeros for the rest. Components are mapped one by
+    one and set well apart, at places that mean nothing. Equal points get equal coordinates, and
+    nothing is random. ``transform`` puts a new point at the weighted mean of its neighbours.
+
+    The other arguments are those of `CurvatureFlowGraph`. Fitting sets ``embedding_`` and
+    ``affinity_matrix_``.
+
+    >>> CurvatureFlowEmbedding().fit_transform(np.random.rand(100, 5)).shape
+    (100, 2)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = _FlowedGraph._parameter_constraints | {
+        "n_components": [Interval(Integral, 1, None, closed="left")]
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        n_neighbors: int = 10,
+        flow: Flow = "resistance",
+        n_iter: int = 1,
+        eta: float = 0.2,
+        *,
+        alpha: float = 0.5,
+        affinity: Affinity = "nearest_neighbors",
+        metric: Metric = "euclidean",
+    ) -> None:
+        self.n_components = n_components
+        super().__init__(
+            n_neighbors, flow, n_iter, eta, alpha=alpha, affinity=affinity, metric=metric
+        )
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        embedding, self._component = eigenmap(self._fit_graph(X), self.n_components)
+        self.embedding_, self._n_features_out = embedding[self._node_of], self.n_components
+        return self
+
+    def fit_transform(self, X: Any, y: object = None) -> np.ndarray:
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: Any) -> np.ndarray:
+        links, equal = self._links(X)
+        if (alone := (links.sum(1) == 0) & (equal < 0)).any():
+            raise ValueError(f"row {alone.argmax()} has no affinity to any point that was fitted")
+        # A mean across components would land in the gap between them.
+        home, entries = self._component[np.ravel(links.argmax(1))], links.tocoo()
+        entries.data *= self._component[entries.col] == home[entries.row]
+        nodes = self.embedding_[self._first]
+        mean = entries.tocsr() @ nodes / entries.sum(1).clip(min=1e-300)[:, None]
+        return np.where((equal >= 0)[:, None], nodes[equal], mean)
+
+
+def _matrix(weight: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: Any) -> csr_array:
+    """scikit-learn's spectral methods take only 32-bit indices."""
+    return csr_array((weight, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+
+
+def _as_bytes(points: np.ndarray) -> np.ndarray:
+    return points.view(f"V{points.itemsize * points.shape[1]}").ravel()
+
+
+def _fingerprints(matrix: csr_array) -> np.ndarray:
+    """Equal for equal rows, and all but surely for no others."""
+    return _as_bytes(matrix @ np.random.default_rng(0).random((matrix.shape[1], 2)))
+
+
+def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each different point, in order, and for each row which one it is."""
+    first_equal = _find(*[_as_bytes(points)] * 2)
+    is_first = first_equal == np.arange(len(points))
+    return np.flatnonzero(is_first), is_first.cumsum()[first_equal] - 1
+
+
+def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each wanted key the place of the first that equals it, or -1."""
+    place = dict(zip(keys[::-1].tolist(), range(len(keys) - 1, -1, -1), strict=True))
+    return np.array([place.get(key, -1) for key in wanted.tolist()])
