@@ -23,7 +23,7 @@ from rcf_torch.dml import datasets, metrics, model
 from rcf_torch.dml.config import Data, Model
 from rcf_torch.dml.images import Images
 from rcf_torch.dml.sampler import balanced_batches
-from rcf_torch.training.config import UserError
+from rcf_torch.errors import UserError
 
 
 def counts(name, root, share=0):

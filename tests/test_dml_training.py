@@ -19,7 +19,8 @@ from torch.testing import assert_close
 from rcf_torch.dml import checkpoints, cli, datasets, evaluation, learner, run
 from rcf_torch.dml.config import PROTOCOLS, Config
 from rcf_torch.dml.images import Images
-from rcf_torch.training.config import UserError, load
+from rcf_torch.errors import UserError
+from rcf_torch.training.config import load
 
 ROOT = Path(__file__).parents[1]
 DEMO = ROOT / "configs/demo.yaml"

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from rcf_torch.training.config import UserError, check
-from rcf_torch.training.runs import atomically
+from rcf_torch.errors import UserError, check
+from rcf_torch.files.output import atomically
 
 FORMAT_VERSION = 1
 

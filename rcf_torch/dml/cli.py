@@ -8,8 +8,9 @@ from pathlib import Path
 from rcf_torch import ranks
 from rcf_torch.dml import run
 from rcf_torch.dml.config import VARIANTS, Config
+from rcf_torch.errors import UserError, check
 from rcf_torch.training import runs
-from rcf_torch.training.config import UserError, check, load
+from rcf_torch.training.config import load
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rcf_torch.training.config import check, check_choice
+from rcf_torch.errors import check, check_choice
 
 VARIANTS = ("plain", "static", "flow", "flow+loss")
 PROTOCOLS = ("inductive", "transductive", "batch-mixing")

@@ -9,7 +9,7 @@ import scipy.io
 from pytorch_metric_learning import datasets as pml_datasets
 
 from rcf_torch.dml.config import Data
-from rcf_torch.training.config import UserError, check, check_choice
+from rcf_torch.errors import UserError, check, check_choice
 
 Source = str | np.ndarray  # A file, or the pixels themselves.
 Labelled = list[tuple[Source, Any]]

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from rcf_torch.dml.config import Data
 from rcf_torch.dml.datasets import Source, Split
-from rcf_torch.training.config import UserError
+from rcf_torch.errors import UserError
 
 
 def _open(source: Source, draft: bool = False) -> Image.Image:

@@ -17,9 +17,9 @@ from rcf_torch.dml.config import Config
 from rcf_torch.dml.datasets import Splits
 from rcf_torch.dml.images import Images
 from rcf_torch.dml.sampler import balanced_batches
+from rcf_torch.errors import check
 from rcf_torch.nn import CurvatureLoss, flow_layers
 from rcf_torch.training import runs
-from rcf_torch.training.config import check
 
 _SCORE = "validation inductive MAP@R"
 

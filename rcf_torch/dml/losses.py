@@ -6,7 +6,7 @@ from pytorch_metric_learning import distances, losses, miners
 from torch import Tensor, nn
 
 from rcf_torch.dml.config import Loss
-from rcf_torch.training.config import UserError, check
+from rcf_torch.errors import UserError, check
 
 
 class Mined(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from rcf_torch.engines.search import faiss_index
-from rcf_torch.training.config import check
+from rcf_torch.errors import check
 
 _RECALL_AT = (1, 2, 4, 8)
 _BLOCK_ENTRIES = 1 << 25

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from rcf_torch import ranks
 from rcf_torch.dml import bn_inception  # noqa: F401  (registers the model)
 from rcf_torch.dml.config import Config, Model
+from rcf_torch.errors import UserError, check
 from rcf_torch.nn import insert_flow_layer
-from rcf_torch.training.config import UserError, check
 
 
 class Embedder(nn.Module):

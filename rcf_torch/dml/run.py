@@ -14,8 +14,10 @@ from rcf_torch import ranks
 from rcf_torch.dml import checkpoints, datasets, evaluation, images, metrics, model
 from rcf_torch.dml.config import Config
 from rcf_torch.dml.learner import Learner
+from rcf_torch.errors import check
+from rcf_torch.files.output import atomically
 from rcf_torch.training import runs
-from rcf_torch.training.config import check, load
+from rcf_torch.training.config import load
 
 Results = dict[str, Any]
 
@@ -134,7 +136,7 @@ def check_export(path: Path) -> None:
 
 
 def _export(path: Path, embeddings: torch.Tensor, split: datasets.Split) -> None:
-    with runs.atomically(path) as partial, partial.open("wb") as file:
+    with atomically(path) as partial, partial.open("wb") as file:
         np.savez(
             file,
             embeddings=torch.nn.functional.normalize(embeddings).cpu().numpy(),

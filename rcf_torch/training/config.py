@@ -8,11 +8,13 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rcf_torch.errors import UserError
+
 Config = TypeVar("Config")
 
-
-class UserError(ValueError):
-    """A fault in the configuration or the data, which the scripts report without a traceback."""
+# A wheel holds the configs inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parents[1]
+_SHIPPED = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
 
 
 def load(
@@ -20,9 +22,12 @@ def load(
 ) -> Config:
     """Merge `source` onto the defaults, then `overrides` such as ``layer.k=10``.
 
-    A file may name others under ``base``, relative to itself, which are merged first.
+    A file may name others under ``base``, relative to itself, which are merged first. A name
+    such as ``gsl/wine`` stands for one of the configs that come with the package.
     """
     overrides = list(overrides)
+    if isinstance(source, Path) and not source.suffix and not source.is_file():
+        source = _SHIPPED / f"{source}.yaml"
     if bad := [text for text in overrides if "=" not in text]:
         raise UserError(f"an override looks like key=value, not {bad[0]!r}")
     try:
@@ -53,12 +58,3 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[Any]:
 
 def as_yaml(config: Any) -> str:
     return OmegaConf.to_yaml(OmegaConf.structured(config))
-
-
-def check(condition: object, message: str) -> None:
-    if not condition:
-        raise UserError(message)
-
-
-def check_choice(key: str, value: str, choices: Iterable[str]) -> None:
-    check(value in choices, f"{key} must be one of {', '.join(choices)}, not {value!r}")

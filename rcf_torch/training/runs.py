@@ -1,27 +1,15 @@
 """A run's folder: its configuration, curves and results."""
 
 import contextlib
-import csv
 import itertools
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rcf_torch.files.output import atomically, write_csv
 from rcf_torch.training.config import as_yaml
 
 History = list[dict[str, float]]  # Rows with a "step" and any other columns.
-
-
-@contextlib.contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` only if the writing finishes."""
-    partial = path.with_name(f".partial-{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def new_folder(parent: Path, name: str, config: Any) -> Path:
@@ -43,10 +31,8 @@ def log(folder: Path, history: History, new_from: int = 0) -> None:
     """Write metrics.csv afresh, and add the rows from `new_from` on to TensorBoard."""
     from torch.utils.tensorboard import SummaryWriter
 
-    with atomically(folder / "metrics.csv") as partial, partial.open("w", newline="") as file:
-        writer = csv.DictWriter(file, _columns(history))
-        writer.writeheader()
-        writer.writerows(history)
+    columns = {name: [row.get(name) for row in history] for name in _columns(history)}
+    write_csv(folder / "metrics.csv", columns)
     # The purge hides what a killed run logged after its last checkpoint.
     with SummaryWriter(folder / "tensorboard", purge_step=int(history[new_from]["step"])) as board:
         for row in history[new_from:]:

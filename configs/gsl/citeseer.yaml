@@ -1,0 +1,3 @@
+base: cora.yaml
+name: citeseer
+data: {path: data/vectors/citeseer.npz}

@@ -1,0 +1,16 @@
+"""Faults in what a user gave to a script or a command."""
+
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A fault in a file, an option or a configuration, which is reported without a traceback."""
+
+
+def check(condition: object, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def check_choice(key: str, value: str, choices: Iterable[str]) -> None:
+    check(value in choices, f"{key} must be one of {', '.join(choices)}, not {value!r}")

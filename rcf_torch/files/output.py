@@ -1,0 +1,43 @@
+"""Writing files whole or not at all, and CSV that spreadsheets read as data."""
+
+import contextlib
+import csv
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+# A spreadsheet would run these as formulas. An apostrophe before them means "text" to it.
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d+\.?\d*\Z))")
+
+
+def escaped(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescaped(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` only if the writing finishes."""
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def print_csv(file: TextIO, columns: Mapping[str, Iterable[Any]]) -> None:
+    """Text from users must have been `escaped`."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
+
+
+def write_csv(path: Path, columns: Mapping[str, Iterable[Any]]) -> None:
+    with atomically(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        print_csv(file, columns)
