@@ -3,6 +3,8 @@ project(rcf_torch LANGUAGES NONE)
 
 set(RCF_CUDA AUTO CACHE STRING "AUTO builds the CUDA kernels if nvcc is found; ON insists; OFF skips")
 
+install(DIRECTORY configs DESTINATION rcf_torch)
+
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER OR CMAKE_HOST_WIN32)

@@ -1,11 +1,13 @@
 """Differentiable effective resistance, curvature and curvature flow on graphs."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from rcf_torch import ricci
+from rcf_torch.convert import from_networkx, from_scipy
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
+from rcf_torch.network import Network
 from rcf_torch.nn import (
     CurvatureLoss,
     GeometricFlowLayer,
@@ -27,6 +29,7 @@ __all__ = [
     "Curvature",
     "CurvatureLoss",
     "GeometricFlowLayer",
+    "Network",
     "Plan",
     "ResistanceFlow",
     "curvature_loss",
@@ -34,6 +37,8 @@ __all__ = [
     "dgsl_rcf",
     "effective_resistance",
     "flow_layers",
+    "from_networkx",
+    "from_scipy",
     "insert_flow_layer",
     "knn_graph",
     "lly_curvature",
@@ -46,8 +51,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """The parts that need an extra are imported when they are first used."""
-    if name in ("gsl", "manifold"):
+    if name in ("gsl", "manifold", "plots", "transforms"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "read_graph":
+        return importlib.import_module(f"{__name__}.files.graphs").read_graph
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -160,6 +160,22 @@ def curvature_loss(
     return losses if reduction == "none" or losses.dim() == 0 else losses.mean()
 
 
+def resistance_and_curvature(
+    edge_index: Tensor,
+    edge_weight: Tensor,
+    num_nodes: int,
+    *,
+    backend: Backend = "auto",
+    progress: bool = False,
+) -> tuple[Tensor, Curvature]:
+    """Both from one elimination. The resistance is 0 where there is no edge."""
+    with shown(progress, "Resistance curvature"):
+        given = read(edge_index, edge_weight, num_nodes, backend)
+        measured = geometry.Geometry(given.layout, given.weight())
+    curvature = Curvature(given.returned(measured.node), given.per_edge(measured.edge))
+    return given.per_edge(measured.resistance * measured.is_edge), curvature
+
+
 def flow_options(
     n_iter: int, eta: float, rule: Rule = "stable", center: bool = True
 ) -> geometry.FlowOptions:

@@ -60,6 +60,7 @@ def test_files_as_they_are_saved(tmp_path, form):
         (CLEAN.replace("elm", "Oak"), "labels 'oak' and 'Oak'"),
         (CLEAN.replace("elm", '"elm'), "line 4: a quote is never closed"),
         (CLEAN.replace("elm", "érable").encode("cp1252"), "line 4: this is not utf-8"),
+        (CLEAN + "Total,7.75,999,\n", "line 6: 'Total' sums up"),
         ("\n \n", "is empty"),
         ("a,label\n", "no rows below"),
     ],

@@ -13,10 +13,15 @@ from rcf_torch.training import runs
 from rcf_torch.training.config import load
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("--config", type=Path, help="start a run from this YAML file")
+def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> None:
+    parser = argparse.ArgumentParser(prog, description=__doc__)
+    job = parser.add_mutually_exclusive_group()
+    job.add_argument(
+        "--config",
+        type=Path,
+        default="demo",
+        help="a YAML file, or a shipped one such as demo, the default",
+    )
     job.add_argument("--resume", type=Path, metavar="RUN", help="continue the run in this folder")
     job.add_argument("--evaluate", type=Path, metavar="RUN", help="only test a run or checkpoint")
     parser.add_argument("--variants", help=f"train several, such as {','.join(VARIANTS)}")
@@ -36,15 +41,16 @@ def _run(options: argparse.Namespace) -> Iterator[run.Results]:
     if options.export:
         run.check_export(options.export)
     if options.variants:
-        check(options.config and not options.export, "--variants needs --config, and no --export")
+        is_new = not (options.resume or options.evaluate)
+        check(is_new and not options.export, "--variants needs --config, and no --export")
         choices = [[*options.overrides, f"variant={name}"] for name in options.variants.split(",")]
         yield from map(run.train, [load(Config, options.config, choice) for choice in choices])
-    elif options.config:
-        yield run.train(load(Config, options.config, options.overrides), options.export)
     elif options.resume:
         yield run.resume(options.resume, options.overrides, options.export)
-    else:
+    elif options.evaluate:
         yield run.evaluate(options.evaluate, options.overrides, options.export)
+    else:
+        yield run.train(load(Config, options.config, options.overrides), options.export)
 
 
 def _report(finished: list[run.Results]) -> str:

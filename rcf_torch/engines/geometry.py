@@ -64,7 +64,7 @@ class Geometry:
         self.is_edge = (~no_edge).to(weight.dtype)
         self.weight = weight * self.is_edge  # An absent edge gets no gradient.
         resistance, label = layout.resistance(self.weight)
-        resistance = resistance.masked_fill(no_edge, 1)
+        self.resistance = resistance = resistance.masked_fill(no_edge, 1)
         self.components = Components(layout, label)
         self.node = 1 - layout.sum_at_nodes(self.weight * resistance) / 2
         self.twice_conductance = 2 * self.is_edge / resistance

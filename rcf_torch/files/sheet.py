@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas
-import webencodings
 
 from rcf_torch.errors import UserError, check
+from rcf_torch.extras import require
 from rcf_torch.files.output import unescaped
+
+require("graphs", "networkx", "pandas", "webencodings")
+
+import pandas
+import webencodings
 
 MOST_BYTES = 1 << 31
 _MOST_CELLS_PER_BYTE = 4  # Only a few rows far wider than the rest can pass this.
@@ -95,6 +99,15 @@ class Sheet:
         widths = (self.cells[-_SAMPLED_LINES:] != "").sum(1)
         return int(collections.Counter(widths[::-1].tolist()).most_common(1)[0][0])
 
+    def column(self, names: list[str], wanted: str) -> int:
+        """By name, in any letter case, or by number from 1."""
+        found = [c for c, name in enumerate(names) if name.casefold() == wanted.casefold()]
+        if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return int(wanted) - 1
+        count = len(found) or "no"
+        check(count == 1, f"{self.path} has {count} columns named {wanted!r} among {listed(names)}")
+        return found[0]
+
     def fault(self, row: int, message: str) -> UserError:
         return UserError(f"{self.path}, line {self.lines[row]}: {message}")
 
@@ -119,6 +132,10 @@ class Sheet:
         return np.array([cell.replace(",", ".") or "nan" for cell in cells], np.float64)
 
 
+def listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 12 else [*names[:8], "...", *names[-3:]])
+
+
 def numbered(cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """For each cell the number of its text, and the texts in order of first appearance."""
     codes, raw = pandas.factorize(cells.ravel())
@@ -127,6 +144,15 @@ def numbered(cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
         merged, raw = pandas.factorize(np.array(tidy, object))
         codes = merged[codes]
     return codes.reshape(cells.shape), raw.tolist()
+
+
+def spelled_alike(texts: list[str]) -> tuple[str, str] | None:
+    """Two texts that differ only in letter case or a final ".0", if there are any."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        if (other := seen.setdefault(text.casefold().removesuffix(".0"), text)) is not text:
+            return other, text
+    return None
 
 
 def _sample(text: str) -> list[str]:

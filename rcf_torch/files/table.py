@@ -1,5 +1,6 @@
 """A table of features, with a label for some of its rows."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rcf_torch.errors import UserError, check
-from rcf_torch.files.sheet import Sheet, is_number, numbered
+from rcf_torch.files.sheet import Sheet, is_number, listed, numbered, spelled_alike
 
 _LABEL_NAMES = "label", "class", "target", "y"
 _ID_NAMES = "id", "index", "name", "unnamed: 0"
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 _SPLIT_KEYS = "train_idx", "val_idx", "test_idx"
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -37,9 +39,11 @@ def read_table(
     if path.suffix.lower() == ".npz":
         return _read_npz(path, fill_missing)
     sheet, names = _without_heading(Sheet.read(path, encoding))
-    label_column = _column(sheet, names, label) if label else _only_label(sheet, names)
-    id_column = _column(sheet, names, row_id) if row_id else _usual_id(names, label_column)
-    others = {label_column, id_column, *(_column(sheet, names, name) for name in ignore)}
+    if _TOTAL.fullmatch(first := sheet.row(-1)[0]) and not (sheet.cells[:-1, 0] == first).any():
+        raise sheet.fault(-1, f"{first!r} sums up the other rows: delete it")
+    label_column = sheet.column(names, label) if label else _only_label(sheet, names)
+    id_column = sheet.column(names, row_id) if row_id else _usual_id(names, label_column)
+    others = {label_column, id_column, *(sheet.column(names, name) for name in ignore)}
     columns = [c for c in range(len(names)) if c not in others and (sheet.cells[:, c] != "").any()]
     check(columns, f"{path} has no column of features")
     features = np.stack([_feature(sheet, c, names[c], fill_missing) for c in columns], 1)
@@ -81,22 +85,13 @@ def _without_heading(sheet: Sheet) -> tuple[Sheet, list[str]]:
     return sheet.below(top), _row_numbers(len(names))
 
 
-def _column(sheet: Sheet, names: list[str], wanted: str) -> int:
-    found = [c for c, name in enumerate(names) if name.casefold() == wanted.casefold()]
-    if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return int(wanted) - 1
-    count = len(found) or "no"
-    check(count == 1, f"{sheet.path} has {count} columns named {wanted!r} among {_listed(names)}")
-    return found[0]
-
-
 def _only_label(sheet: Sheet, names: list[str]) -> int:
     for usual in _LABEL_NAMES:
         if usual in map(str.casefold, names):
-            return _column(sheet, names, usual)
+            return sheet.column(names, usual)
     raise UserError(
         f"{sheet.path} has no column named {' or '.join(_LABEL_NAMES)}: set data.label to one of "
-        f"{_listed(names)}"
+        f"{listed(names)}"
     )
 
 
@@ -104,10 +99,6 @@ def _usual_id(names: list[str], label_column: int) -> int | None:
     """Row numbers must not become a feature: in a sorted file they would give the labels away."""
     found = (c for c, name in enumerate(names) if name.casefold() in _ID_NAMES or not (c or name))
     return next((c for c in found if c != label_column), None)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 12 else [*names[:8], "...", *names[-3:]])
 
 
 def _feature(sheet: Sheet, column: int, name: str, fill_missing: bool) -> np.ndarray:
@@ -133,10 +124,8 @@ def _filled(features: np.ndarray) -> np.ndarray:
 def _classes(path: Path, cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
     codes, texts = numbered(cells)
     classes = sorted(filter(None, texts), key=lambda text: (len(text), text.casefold()))
-    spelled: dict[str, str] = {}
-    for text in classes:
-        other = spelled.setdefault(text.casefold().removesuffix(".0"), text)
-        check(other == text, f"{path} has the labels {other!r} and {text!r}: spell them alike")
+    if pair := spelled_alike(classes):
+        raise UserError(f"{path} has the labels {pair[0]!r} and {pair[1]!r}: spell them alike")
     place = {text: number for number, text in enumerate(classes)}
     return np.array([place.get(text, -1) for text in texts], np.int64)[codes], classes
 

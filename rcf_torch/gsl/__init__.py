@@ -13,15 +13,15 @@ require(
     "webencodings",
 )
 
-from rcf_torch.gsl.adjacency import Adjacency, Pattern  # noqa: E402
-from rcf_torch.gsl.gcn import GCN  # noqa: E402
-from rcf_torch.gsl.generators import (  # noqa: E402
+from rcf_torch.gsl.adjacency import Adjacency, Pattern
+from rcf_torch.gsl.gcn import GCN
+from rcf_torch.gsl.generators import (
     DiagonalGenerator,
     FullGenerator,
     MLPGenerator,
     NeighbourGenerator,
 )
-from rcf_torch.gsl.slaps import SLAPS, Denoiser, LearnedGraph  # noqa: E402
+from rcf_torch.gsl.slaps import SLAPS, Denoiser, LearnedGraph
 
 __all__ = [
     "GCN",

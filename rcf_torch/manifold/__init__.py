@@ -4,6 +4,6 @@ from rcf_torch.extras import require
 
 require("manifold", "sklearn")
 
-from rcf_torch.manifold.estimators import CurvatureFlowEmbedding, CurvatureFlowGraph  # noqa: E402
+from rcf_torch.manifold.estimators import CurvatureFlowEmbedding, CurvatureFlowGraph
 
 __all__ = ["CurvatureFlowEmbedding", "CurvatureFlowGraph"]

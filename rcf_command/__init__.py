@@ -1,0 +1,75 @@
+"""The arguments of the rcf command: outside rcf_torch, so that --help need not import torch."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+_TRAINERS = {
+    "train-dml": "train an image embedding with the flow layer",
+    "train-gsl": "learn a graph and a classifier from a table with few labels",
+}
+_GRAPH_COMMANDS = {
+    "curvature": "the curvature of each edge",
+    "flow": "the weights after resistance flow, or the lengths after Ricci flow",
+    "communities": "each node's community, by cutting the edges that a flow made long",
+}
+
+
+def _add_graph_options(parser: argparse.ArgumentParser, command: str) -> None:
+    add = parser.add_argument
+    add("file", type=Path, help="an edge list, or .mtx, .gml or .graphml; any of them may be .gz")
+    kind = "ricci" if command == "communities" else "resistance"
+    add("--kind", choices=("resistance", "ricci"), default=kind, help=f"default: {kind}")
+    if command == "curvature":
+        add("--alpha", type=float, help="Ollivier's laziness, for Ricci; default: Lin-Lu-Yau")
+        add("--nodes", action="store_true", help="write a row for each node, not each edge")
+    else:
+        add("--steps", type=int, help="default: 5 for resistance, and at most 100 for Ricci")
+        add("--eta", type=float, help="the step size, for resistance; default: 0.2")
+        add("--tol", type=float, help="stop at this deviation, for Ricci; default: 0.01")
+
+    add = parser.add_argument_group("input").add_argument
+    add("--weight", metavar="COLUMN", help="strengths of the edges: a name, or a number from 1")
+    add("--length", metavar="COLUMN", help="lengths of the edges, likewise")
+    add("--unweighted", action="store_true", help="use no column but those named above")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--encoding", default="utf-8", help="default: utf-8")
+
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", type=Path, help=".csv or .graphml; default: CSV on standard output")
+    add("--plot", type=Path, metavar="IMAGE", help="also draw a picture: .png, .pdf or .svg")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("rcf", description="Curvature and curvature flow on graphs.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in _GRAPH_COMMANDS.items():
+        _add_graph_options(commands.add_parser(name, help=purpose, description=purpose), name)
+    for name, purpose in _TRAINERS.items():
+        commands.add_parser(name, help=purpose)
+    commands.add_parser("info", help="the native backend, its vector instructions, and CUDA")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments and arguments[0] in _TRAINERS:
+            trainer = importlib.import_module(f"rcf_torch.{arguments[0][-3:]}.cli")
+            trainer.main(arguments[1:], f"rcf {arguments[0]}")
+        elif (options := _parser().parse_args(arguments)).command == "info":
+            print(importlib.import_module("rcf_torch.commands.info").describe())
+        else:
+            importlib.import_module("rcf_torch.commands.graphs").run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (ValueError, MemoryError, ImportError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,108 @@
+"""rcf curvature, rcf flow and rcf communities."""
+
+import io
+import sys
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from rcf_torch.errors import Notice, check
+from rcf_torch.files import graph_output
+from rcf_torch.files.graphs import read_graph
+from rcf_torch.files.output import atomically, print_csv, write_csv
+from rcf_torch.network import Network
+
+_KIND_OF_OPTION = {"alpha": "ricci", "tol": "ricci", "eta": "resistance"}
+
+
+def run(options: Namespace) -> None:
+    _check(options)
+    with warnings.catch_warnings(action="always", category=Notice):
+        warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+        given = read_graph(
+            options.file,
+            weight=options.weight,
+            length=options.length,
+            unweighted=options.unweighted,
+            header=options.header,
+            encoding=options.encoding,
+        )
+        if not options.quiet:
+            print(f"{len(given.nodes):,} nodes, {given.edge_count:,} edges", file=sys.stderr)
+        result = (_measured if options.command == "curvature" else _flowed)(given, options)
+        if options.command == "communities":
+            result = result.with_communities(given.weight)
+    _write(result, options)
+    if options.plot:
+        _plot(given, result, options)
+
+
+def _check(options: Namespace) -> None:
+    """All that can be refused before the work is done."""
+    for name, kind in _KIND_OF_OPTION.items():
+        is_unset = getattr(options, name, None) is None
+        check(is_unset or options.kind == kind, f"--{name} goes with --kind {kind}")
+    _check_target(options.output, options.file, ".csv", ".graphml")
+    _check_target(options.plot, options.file, ".png", ".pdf", ".svg")
+
+
+def _check_target(path: Path | None, source: Path, *suffixes: str) -> None:
+    if path is not None:
+        check(path.suffix.lower() in suffixes, f"{path} must end in {' or '.join(suffixes)}")
+        check(path.parent.is_dir(), f"there is no folder {path.parent}")
+        is_source = path.exists() and source.exists() and path.samefile(source)
+        check(not is_source, f"{path} is the input, and would be lost")
+
+
+def _measured(network: Network, options: Namespace) -> Network:
+    if options.kind == "ricci":
+        alpha = getattr(options, "alpha", None)
+        return network.with_ricci_curvature(alpha, progress=not options.quiet)
+    return network.with_resistance_curvature(progress=not options.quiet)
+
+
+def _flowed(network: Network, options: Namespace) -> Network:
+    def given(**values: Any) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if value is not None}
+
+    if options.kind == "resistance":
+        settings = {"n_iter": 5} | given(n_iter=options.steps, eta=options.eta)
+        return network.with_resistance_flow(**settings, progress=not options.quiet)
+    settings = given(max_iter=options.steps, tol=options.tol)
+    return network.with_ricci_flow(**settings, progress=not options.quiet)
+
+
+def _write(network: Network, options: Namespace) -> None:
+    if options.output and options.output.suffix.lower() == ".graphml":
+        return graph_output.write_graphml(options.output, network)
+    by_node = options.command == "communities" or getattr(options, "nodes", False)
+    columns = (graph_output.node_columns if by_node else graph_output.edge_columns)(network)
+    if options.output:
+        return write_csv(options.output, columns)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print_csv(sys.stdout, columns)
+
+
+def _plot(given: Network, result: Network, options: Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    from rcf_torch import plots
+
+    name = f"{options.kind}_curvature"
+    panels = 1 if options.command != "flow" else 2 if result.history is None else 3
+    figure = Figure(figsize=(6.5 * panels, 5.5), layout="constrained")
+    first, *others = figure.subplots(1, panels, squeeze=False)[0]
+    if options.command == "communities":
+        plots.communities(result.edge_index, result.node_values["community"], axes=first)
+    else:
+        result = result if name in result.edge_values else _measured(result, options)
+        plots.graph(result.edge_index, result.edge_values[name], axes=first)
+    if others:
+        before = _measured(given, options).edge_values[name]
+        plots.before_and_after(before, result.edge_values[name], axes=others[0])
+        if result.history is not None:
+            plots.convergence(result.history, axes=others[1])
+    with atomically(options.plot) as partial:
+        figure.savefig(partial, dpi=130)

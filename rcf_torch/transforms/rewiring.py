@@ -1,0 +1,80 @@
+"""Building a graph, and thinning one out."""
+
+from dataclasses import dataclass
+
+import torch
+from torch_geometric.data import Data
+from torch_geometric.data.datapipes import functional_transform
+
+from rcf_torch.graph import checks
+from rcf_torch.knn import Metric, dgsl_rcf
+from rcf_torch.resistance import effective_resistance
+from rcf_torch.transforms.base import Transform, edge_keys, edges_of, numbers
+
+
+@functional_transform("dgsl_graph")
+@dataclass
+class DGSLGraph(Transform):
+    """Sets ``edge_index`` and ``edge_weight`` to the `dgsl_rcf` graph of the nodes.
+
+    ``points`` names their attribute: by default ``pos``, or else ``x``. Attributes of any earlier
+    edges are removed.
+    """
+
+    k: int = 10
+    n_iter: int = 1
+    eta: float = 0.2
+    points: str | None = None
+    metric: Metric = "euclidean"
+
+    def forward(self, data: Data) -> Data:
+        name = self.points or ("pos" if "pos" in data else "x")
+        if name not in data:
+            raise ValueError(f"the data have no attribute {self.points or 'pos or x'}")
+        for key in edge_keys(data):
+            del data[key]
+        points = checks.as_weights(data[name])
+        data.edge_index, data.edge_weight = dgsl_rcf(
+            points[:, None] if points.dim() == 1 else points,
+            self.k,
+            n_iter=self.n_iter,
+            eta=self.eta,
+            batch=data.batch,
+            metric=self.metric,
+        )
+        return data
+
+
+@functional_transform("sparsify_by_resistance")
+@dataclass
+class SparsifyByResistance(Transform):
+    """Spielman and Srivastava's spectral sparsifier, on exact resistances.
+
+    Each edge stays with chance ``min(1, edges_per_node · w R)``, and its ``edge_weight`` is divided
+    by that, so the Laplacian is unchanged on average. Bridges and self-loops always stay, the two
+    directions of an edge stay together, and all edge attributes follow. On average no more than
+    ``edges_per_node`` edges per node are left; their theorem needs a multiple of ``log n``, and
+    with fewer the graph may fall apart. The draws come from torch's generator.
+    """
+
+    edges_per_node: float = 4.0
+    weight: str | None = "edge_weight"
+
+    def forward(self, data: Data) -> Data:
+        checks.finite("edges_per_node", self.edges_per_node, least=1)
+        edges, weight = edges_of(data).long(), numbers(data, self.weight)
+        low, high = edges.aminmax(dim=0)
+        keys, edge = (low * data.num_nodes + high).unique(return_inverse=True)
+        load = (weight * effective_resistance(edges, weight)).masked_fill(weight == 0, 0)
+        by_way = load.new_zeros(2 * len(keys)).index_add(0, 2 * edge + (edges[0] == low), load)
+        chance = (self.edges_per_node * by_way.view(-1, 2).amax(1))[edge].detach()
+        chance = chance.masked_fill((low == high) | (chance > 1 - 1e-4), 1)
+        kept = (torch.rand(len(keys), device=edge.device)[edge] < chance).nonzero()[:, 0]
+        for key in edge_keys(data):
+            value = data[key]
+            if isinstance(value, torch.Tensor):
+                data[key] = value.index_select(data.__cat_dim__(key, value), kept)
+            else:
+                data[key] = [value[entry] for entry in kept.tolist()]
+        data.edge_index, data.edge_weight = edges[:, kept], weight[kept] / chance[kept]
+        return data
