@@ -16,16 +16,29 @@ def resistance(weight):
     return diagonal[..., None] + diagonal[..., None, :] - 2 * inverse
 
 
+def _geometry(weight):
+    r = resistance(weight)
+    node = 1 - (weight * r).sum(-1) / 2
+    r = torch.where(weight > 0, r, torch.inf)
+    return r, 2 * (node[..., None] + node[..., None, :]) / r
+
+
+def curvature(weight):
+    return _geometry(weight)[1]
+
+
 def flow(weight, n_iter, eta):
-    edge = weight > 0
+    edges = weight.count_nonzero()
     for _ in range(n_iter):
-        r = resistance(weight)
-        node = 1 - (weight * r).sum(-1) / 2
-        r = torch.where(edge, r, torch.inf)
-        curvature = 2 * (node[:, None] + node) / r
-        scale = torch.maximum(2 / r.min(), curvature.abs().max())
-        weight = weight * torch.exp((curvature - curvature.sum() / edge.sum()) * (eta / scale))
+        r, kappa = _geometry(weight)
+        scale = torch.maximum(2 / r.min(), kappa.abs().max())
+        weight = weight * torch.exp((kappa - kappa.sum() / edges) * (eta / scale))
     return weight
+
+
+def loss(weight):
+    relative, edges = curvature(weight) / weight.sum(-1).mean(), weight.count_nonzero()
+    return relative.square().sum() / edges - (relative.sum() / edges).square()
 
 
 def knn(x, k):

@@ -11,7 +11,7 @@ import inputs
 import networkx
 import numpy as np
 import torch
-from timing import duration, header, main, once, peak_memory, race, row
+from timing import duration, header, main, once, peak_memory, race, row, timed
 
 import rcf_torch as rcf
 
@@ -34,13 +34,6 @@ GRAPHS = {
     "ca-GrQc": partial(inputs.real_graph, "ca-GrQc.txt.gz"),
     "as-topology": partial(inputs.real_graph, "as-topology.edges.gz"),
 }
-SLOW = 3  # seconds, past which one cold call is the measurement
-
-
-def timed(run):
-    results = []
-    first = once(lambda: results.append(run()))
-    return first if first > SLOW else race(run, seconds=0.5, rounds=1)[0], results[0]
 
 
 def random_lengths(edge_index):

@@ -32,6 +32,13 @@ def race(*rivals, seconds=1.0, rounds=3):
     return [statistics.median(own) for own in times]
 
 
+def timed(run):
+    """The time and the result. Past three seconds, one cold call is the measurement."""
+    results = []
+    first = once(lambda: results.append(run()))
+    return first if first > 3 else race(run, seconds=0.5, rounds=1)[0], results[0]
+
+
 def with_backward(function, x):
     """A call of `function` and of its backward pass, under one fixed random gradient."""
     x = x.detach().requires_grad_()

@@ -127,6 +127,11 @@ def _check(
         raise ValueError(
             f"batch must be {x.shape[0]} integers, not {batch.dtype} of shape {tuple(batch.shape)}"
         )
-    if native.can_read(x) and not x.detach().sum().isfinite() and not x.isfinite().all():
-        place = checks.first_where(~x.isfinite())
-        raise ValueError(f"x{place} is {float(x.detach()[tuple(place)])}, but must be finite")
+    if native.can_read(x) and x.numel():
+        # Sums of squared distances must stay finite.
+        wide = torch.finfo(torch.promote_types(x.dtype, torch.float32))
+        limit, (lowest, highest) = (wide.max / x.numel()) ** 0.5 / 4, x.detach().aminmax()
+        if not (-limit <= float(lowest) and float(highest) <= limit):
+            place = checks.first_where(~(x.double().abs() <= limit))
+            value = float(x.detach()[tuple(place)])
+            raise ValueError(f"x{place} is {value:g}, but must be finite and within ±{limit:.0e}")

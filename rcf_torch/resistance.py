@@ -114,7 +114,8 @@ def resistance_flow(
 
     Differentiable in the weights of the edges that exist. Each step costs one
     `effective_resistance`, whose other arguments and failures apply. Under the paper's rule, a
-    step that would make a length non-positive raises ``ValueError`` with the largest safe η.
+    step that would make a length non-positive raises ``ValueError`` with the largest safe η. So
+    does a flow so long that its weights leave the range of their type.
 
     >>> import torch
     >>> triangle_with_tail = torch.tensor([[0, 1, 2, 2], [1, 2, 0, 3]])

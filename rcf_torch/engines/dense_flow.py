@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, geometry, native
+from rcf_torch.engines import dense, geometry, memory, native
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import empty_like, needs_tape, operator
@@ -23,8 +23,10 @@ def edges_of(matrix: Tensor) -> Tensor:
 def flow(matrix: Tensor, options: FlowOptions, is_native: bool) -> Tensor:
     """The flowed matrices (..., n, n), with their self-loops as they were."""
     graphs, n = dense.extent(matrix)
+    slots = options.steps if needs_tape(matrix) else 1
+    memory.check_like(matrix, graphs * slots * record_size(n), "the record of this flow")
     if is_native and options.steps and dense.fits_one_team(matrix, n, graphs):
-        result, _ = _fused(matrix, options.steps if needs_tape(matrix) else 1, *options)
+        result, _ = _fused(matrix, slots, *options)
         # The kernel only marks a step that is too long; the unfused flow explains it.
         if not (options.paper and native.can_read(result) and result.isnan().any()):
             return result

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import precision, search
+from rcf_torch.engines import memory, precision, search
 from rcf_torch.engines.operator import define
 
 
@@ -22,6 +22,7 @@ def _find(
     n, k = len(x), min(k, len(x) - 1)
     if k < 1:
         return _empty(x, 0, 0, x.new_zeros(n))
+    memory.check_like(x, 30 * n * k, f"{k:,} neighbours for each of {n:,} points")
     order = own = torch.arange(n, device=x.device)
     group = torch.zeros_like(own)
     if batch is not None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import affinity, dense, dense_flow, geometry, native, precision
+from rcf_torch.engines import affinity, dense, dense_flow, geometry, memory, native, precision
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import needs_tape, operator
 
@@ -18,9 +18,11 @@ def mix(
     if n < 2:
         return rows.clone(), rows[:, :0] @ rows[:, :0].mT
     options = min(k, n - 1), steps, eta, lam
+    slots = max(steps, 1) if needs_tape(rows) else 1
+    memory.check_like(rows, _tape_size(n, slots) + 4 * n * n, "the graph of this batch")
     if not (is_native and dense.fits_one_team(rows, n)):
         return _unfused(rows, *options, is_native)
-    mixed, graph, *_ = _fused(rows, max(steps, 1) if needs_tape(rows) else 1, *options)
+    mixed, graph, *_ = _fused(rows, slots, *options)
     return mixed, graph
 
 

@@ -21,7 +21,7 @@ def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -
     if method == "auto":
         few_dimensions = dimensions <= (3 if x.is_cuda else 8)
         method = "tree" if few_dimensions and n >= (200_000 if x.is_cuda else 500) else "brute"
-    if method == "brute":
+    if method == "brute" or not dimensions:
         found = brute.nearest(x, centred, k, group)
     elif method == "tree":
         found = _without_self(_tree(x, k + 1, group))

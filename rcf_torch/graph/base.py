@@ -9,6 +9,7 @@ from rcf_torch.engines import dense_flow, geometry, sparse_flow
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout, Layout
 from rcf_torch.engines.sparse import SparseLayout
+from rcf_torch.graph import checks
 
 
 class Graph(ABC):
@@ -24,10 +25,14 @@ class Graph(ABC):
 
     def flowed(self, options: FlowOptions) -> Tensor:
         """The same after a flow."""
-        if isinstance(self.layout, DenseLayout):
-            return dense_flow.flow(self.weight(), options, self.layout.is_native)
-        assert isinstance(self.layout, SparseLayout)
-        return sparse_flow.flow(self.layout, self.weight(), options)
+        weight = self.weight()
+        if isinstance(self.layout, SparseLayout):
+            flowed = sparse_flow.flow(self.layout, weight, options)
+        else:
+            assert isinstance(self.layout, DenseLayout)
+            flowed = dense_flow.flow(weight, options, self.layout.is_native)
+        checks.flow_stayed_in_range(weight, flowed, options, self.dtype)
+        return flowed
 
     def loss(self, target: float | None) -> Tensor:
         """The curvature loss of each graph."""

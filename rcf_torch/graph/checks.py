@@ -7,7 +7,8 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native
+from rcf_torch.engines import native, precision
+from rcf_torch.engines.geometry import FlowOptions
 
 
 def count(name: str, value: int, least: int = 0) -> None:
@@ -113,6 +114,25 @@ def positive_range(weight: Tensor) -> tuple[float, float]:
     if smallest == 0:
         smallest = float(weight.masked_fill(weight == 0, math.inf).min())
     return smallest, largest
+
+
+def flow_stayed_in_range(
+    before: Tensor, after: Tensor, options: FlowOptions, dtype: torch.dtype
+) -> None:
+    # A stable step changes log w by at most 2η, so a short flow needs no look at its result.
+    is_short = not options.paper and options.steps * abs(options.eta) <= 3
+    if is_short or not native.can_read(after):
+        return
+    returned = after.detach().to(dtype)
+    if not (
+        returned.isfinite().all()
+        and returned.count_nonzero() == before.count_nonzero()
+        and precision.can_work_with(after.dtype, *positive_range(after))
+    ):
+        raise ValueError(
+            f"the weights leave the range of {dtype} within {options.steps} steps of eta="
+            f"{options.eta:g}. With hubs or leaves a flow never settles: take fewer steps"
+        )
 
 
 def disagree(there: Tensor, back: Tensor, tolerance: float) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, dense_flow, native, precision
+from rcf_torch.engines import dense, dense_flow, memory, native, precision
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.graph import checks
@@ -18,6 +18,7 @@ class MatrixGraph(Graph):
     def __init__(self, matrix: Tensor, pairs: Tensor | None, is_native: bool) -> None:
         n = matrix.shape[-1]
         dense.check_size(n, is_native)
+        memory.check_like(matrix, 3 * matrix.numel(), "the resistances of these matrices")
         self.layout, self.is_native = DenseLayout(is_native), is_native
         self.dtype, self.device, self.pairs = matrix.dtype, matrix.device, pairs
         self.matrices = precision.at_least_float32(matrix)
@@ -44,7 +45,9 @@ class MatrixGraph(Graph):
         return resistance if self.pairs is None else resistance[..., self.pairs[0], self.pairs[1]]
 
     def flow(self, options: FlowOptions) -> Tensor:
-        return self.per_edge(dense_flow.flow(self.matrices, options, self.is_native))
+        flowed = dense_flow.flow(self.matrices, options, self.is_native)
+        checks.flow_stayed_in_range(self.matrices, flowed, options, self.dtype)
+        return self.per_edge(flowed)
 
     def per_edge(self, values: Tensor) -> Tensor:
         return self.returned(values)

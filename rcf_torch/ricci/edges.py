@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, planning, precision, transport
+from rcf_torch.engines import memory, native, planning, precision, transport
 from rcf_torch.graph import checks
+
+_BYTES_PER_NODE = 400  # mostly the searches of two threads
 
 
 class Edges:
@@ -33,6 +35,7 @@ class Edges:
             )
         if n > planning.MOST_NODES:
             raise ValueError(f"at most {planning.MOST_NODES:,} nodes, not {n:,}; ids count from 0")
+        memory.check(_BYTES_PER_NODE * n, f"a graph of {n:,} nodes, whose ids count from 0,")
         lengths = checks.per_entry("edge_length", edge_length, edge_index)
         weights = checks.per_entry("edge_weight", edge_weight, edge_index)
         given = [
