@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "dense/layer_jobs.h"
+#include "dense/loss_jobs.h"
 
 #ifdef __CUDACC__
 #include "cuda/launch.cuh"
@@ -18,6 +19,7 @@
 #include "points/distances.h"
 #include "points/nearest.h"
 #include "sparse/curvature.h"
+#include "sparse/listing.h"
 #include "sparse/minimum_degree.h"
 #include "sparse/multifrontal.h"
 #include "transport/routes.h"
@@ -86,6 +88,8 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::ResistanceBackward, A, A, A, A, int>(module, "resistance_backward");
   bind_job<rcf::FlowForward, A, A, A, int, int, int, double, bool, bool>(module, "flow");
   bind_job<rcf::FlowBackward, A, A, A, A, int, int, double, bool, bool>(module, "flow_backward");
+  bind_job<rcf::LossForward, A, A, A, A, int, double>(module, "loss");
+  bind_job<rcf::LossBackward, A, A, A, A, int, double>(module, "loss_backward");
   bind_job<rcf::LayerForward, A, A, A, A, int, int, int, int, double, double>(module, "layer");
   bind_job<rcf::LayerBackward, A, A, A, A, A, A, int, int, int, double, double>(module,
                                                                                 "layer_backward");
@@ -155,6 +159,14 @@ void bind_sparse_kernels(nb::module_& module) {
                 });
 
   using A = Address;
+  bind_typed<T>(module, "inspect_listing",
+                [](A edge_index, A place, A weight, int entries, int places, double tolerance) {
+                  const auto [ways, smallest, largest] =
+                      inspect_listing(field<std::int64_t>(edge_index), field<std::int64_t>(place),
+                                      field<T>(weight), entries, places, tolerance);
+                  return std::tuple(ways, smallest, largest);
+                });
+
   using Self = Curvature<T>;
   nb::class_<Self>(module, typed<T>("SparseCurvature").c_str())
       .def(

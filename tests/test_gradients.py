@@ -140,6 +140,7 @@ def operator_calls(device):
         (ops.dense_resistance, (weight, False)),
         (ops.dense_components, (weight.detach(), True)),
         (ops.dense_flow, (weight, 2, 2, 0.5, False, True)),
+        (ops.dense_loss, (weight, 0.3)),
         (ops.flow_layer, (x, 2, 3, 2, 0.5, 0.1)),
         (ops.squared_distances, (x, pairs)),
         (ops.knn_edges, (x.detach(), 2, None, "auto")),

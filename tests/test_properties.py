@@ -1,5 +1,7 @@
 """What holds on every graph."""
 
+from functools import partial
+
 import graphs
 import pytest
 import scipy.sparse.csgraph
@@ -8,6 +10,8 @@ from hypothesis import given
 from torch.testing import assert_close
 
 import rcf_torch as rcf
+
+LOSSES = partial(rcf.curvature_loss, target=0.3, reduction="none")
 
 
 @given(graphs.any_graphs(decades=(0, 1, 30)))
@@ -90,14 +94,14 @@ def test_the_papers_rule_names_the_largest_safe_step(engine):
 
 @pytest.mark.parametrize("n", [1, 3, 4, 13, 67, 130, 250, 601])
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 5e-5), (torch.float64, 1e-12)])
-@pytest.mark.parametrize("function", [rcf.effective_resistance, rcf.resistance_flow])
+@pytest.mark.parametrize("function", [rcf.effective_resistance, rcf.resistance_flow, LOSSES])
 def test_kernels_match_their_twins(native, function, dtype, bound, n):
     """The sizes cross every change of blocking, and of memory on the GPU."""
     twin = native._replace(backend="torch")
     parts = [graphs.random_matrix(n, dtype=dtype, connected=c) for c in (True, False)]
     weight = (torch.stack(parts) + torch.eye(n)).requires_grad_()
-    incoming = torch.randn_like(weight)
     ours, theirs = native(function, weight), twin(function, weight)
+    incoming = torch.randn_like(ours)
     assert_close(ours, theirs, rtol=bound, atol=0)
     ours, theirs = (torch.autograd.grad(y, weight, incoming)[0] for y in (ours, theirs))
     assert_close(ours, theirs, rtol=0, atol=bound * float(theirs.abs().max()))

@@ -44,6 +44,11 @@ struct Edges {
   RCF_INLINE V stiffness() const { return 2 * larger(V{} + 1, magnitude(ends)) * conductance; }
 };
 
+template <class V>
+struct EdgeGradient {
+  V curvature, log_stiffness;
+};
+
 template <class T, class V>
 RCF_INLINE Edges<V> edges_at(const FlowRecord<T>& record, int i, At<T, V> at) {
   const V weight = at(record.weight, i);
@@ -99,7 +104,7 @@ struct Flow {
     for (int step = options.steps - 1; step >= 0; --step) retreat(team, record(step), credit);
   }
 
- private:
+  // Fills in a record from its weights, and leaves each node's number of edges in by_node[0].
   template <class Team>
   RCF_KERNEL void measure(Team& team, const FlowRecord<T> now) const {
     network.load(team, now.weight);
@@ -135,6 +140,45 @@ struct Flow {
     });
   }
 
+  // From the EdgeGradient that `of_edge` gives, through the node curvatures and the resistances,
+  // to the gradient of each weight, which `take` gets. Overwrites by_node[0].
+  template <class Team, class OfEdge, class Take>
+  RCF_KERNEL void pull_back(Team& team, const FlowRecord<T> now, OfEdge of_edge, Take take) const {
+    T* const node_gradient = by_node[0];
+    team.rows(n, [&](int i, auto row) {
+      row.put(node_gradient[i], row.sum([&](auto at) {
+        const auto edges = edges_at(now, i, at);
+        const auto by = of_edge(i, at, edges);
+        const auto by_ends = by.curvature * (2 * edges.conductance);
+        at.store(network.values(), i, edges.weight);
+        at.store(network.tangents(), i,
+                 -(by_ends * edges.ends + by.log_stiffness) * edges.conductance);
+        return by_ends + only(magnitude(edges.ends) > 1, by.log_stiffness / edges.ends);
+      }));
+    });
+
+    // R is the gradient of log(spanning-tree sum), so its Jacobian is symmetric, and the
+    // vector-Jacobian product is the derivative along the incoming gradient.
+    const auto load_gradient = [&](int i, auto at) {
+      return T(-0.5) * (node_gradient[i] + at(node_gradient));
+    };
+    team.rows(n, [&](int i, auto row) {
+      row.each([&](auto at) {
+        const auto through_load = at(network.values(), i) * load_gradient(i, at);
+        at.store(network.tangents(), i, at(network.tangents(), i) + through_load);
+      });
+    });
+    network.solve(team);
+    team.rows(n, [&](int i, auto row) {
+      row.each([&](auto at) {
+        const auto resistance = at(network.front.matrix, i);
+        take(i, at, at(now.weight, i),
+             resistance.tangent + resistance.value * load_gradient(i, at));
+      });
+    });
+  }
+
+ private:
   template <class Team>
   RCF_KERNEL void advance(Team& team, const FlowRecord<T> now, Matrix<T> next) const {
     team.rows(n, [&](int i, auto row) {
@@ -191,43 +235,18 @@ struct Flow {
       row.put(tie_gradient[i], options.paper ? 0 : -sum(moment) / larger(T(1), sum(ties)));
     });
 
-    T* const node_gradient = by_node[0];
-    team.rows(n, [&](int i, auto row) {
-      const int root = int(now.component[i]);
-      const T mean = now.mean[root], scale = now.scale[root], rate = step_rate(now, root);
-      const T shared = mean_gradient[root], tied = tie_gradient[root];
-      row.put(node_gradient[i], row.sum([&](auto at) {
-        const auto edges = edges_at(now, i, at);
-        const auto by_ends =
-            (push_gradient(i, at, edges, rate, mean) - shared) * (2 * rate * edges.conductance);
-        const auto by_scale = only(ties_with(edges.stiffness(), scale), at.all(tied));
-        at.store(network.values(), i, edges.weight);
-        at.store(network.tangents(), i, -(by_ends * edges.ends + by_scale) * edges.conductance);
-        return by_ends + only(magnitude(edges.ends) > 1, by_scale / edges.ends);
-      }));
-    });
-
-    // R is the gradient of log(spanning-tree sum), so its Jacobian is symmetric, and the
-    // vector-Jacobian product is the derivative along the incoming gradient.
-    const auto load_gradient = [&](int i, auto at) {
-      return T(-0.5) * (node_gradient[i] + at(node_gradient));
-    };
-    team.rows(n, [&](int i, auto row) {
-      row.each([&](auto at) {
-        const auto through_load = at(network.values(), i) * load_gradient(i, at);
-        at.store(network.tangents(), i, at(network.tangents(), i) + through_load);
-      });
-    });
-    network.solve(team);
-    team.rows(n, [&](int i, auto row) {
-      row.each([&](auto at) {
-        const auto weight = at(now.weight, i);
-        const auto resistance = at(network.front.matrix, i);
-        const auto gain =
-            weight * resistance.tangent + weight * resistance.value * load_gradient(i, at);
-        at.store(credit, i, at(credit, i) + only(weight != 0, gain));
-      });
-    });
+    pull_back(
+        team, now,
+        [&](int i, auto at, auto edges) {
+          const int root = int(now.component[i]);
+          const T rate = step_rate(now, root);
+          return EdgeGradient{
+              (push_gradient(i, at, edges, rate, now.mean[root]) - mean_gradient[root]) * rate,
+              only(ties_with(edges.stiffness(), now.scale[root]), at.all(tie_gradient[root]))};
+        },
+        [&](int i, auto at, auto weight, auto by_weight) {
+          at.store(credit, i, at(credit, i) + only(weight != 0, weight * by_weight));
+        });
   }
 };
 

@@ -18,6 +18,10 @@ class Layout(ABC):
     def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         """The resistances, sound on the edges, and for each node one that names its component."""
 
+    def edge_resistance(self, weight: Tensor) -> Tensor:
+        """The resistances alone, sound on the edges."""
+        return self.connected_resistance(weight)
+
     @abstractmethod
     def connected_resistance(self, weight: Tensor) -> Tensor:
         """The resistances, sound at every place: infinite between components."""

@@ -79,12 +79,12 @@ def operator(
 
         @staticmethod
         def backward(ctx: Any, *gradients: Any) -> Any:
-            return differentiate(backward_op if _is_traced() else backward, ctx, gradients)
+            return differentiate(backward_op if is_traced() else backward, ctx, gradients)
 
     def call(x: Tensor, *options: Any) -> Any:
         if native.in_transform():
             return twin(x, *options)
-        if _is_traced() or type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta:
+        if is_traced() or type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta:
             return forward_op(x, *options)
         return Eager.apply(x, *options)
 
@@ -97,10 +97,10 @@ def empty_like(x: Tensor) -> Tensor:
 
 def needs_tape(x: Tensor) -> bool:
     """Whether a backward pass may follow. A traced program can be run with gradients later."""
-    return _is_traced() or native.in_transform() or (x.requires_grad and torch.is_grad_enabled())
+    return is_traced() or native.in_transform() or (x.requires_grad and torch.is_grad_enabled())
 
 
-def _is_traced() -> bool:
+def is_traced() -> bool:
     return (
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack() > 0

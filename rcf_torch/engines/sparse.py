@@ -22,8 +22,10 @@ class SparseLayout(Layout):
     label: Tensor | None = None  # Found once: a flow never changes which edges exist.
 
     def resistance(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        resistance = _resistance(weight, self.ends, self.fronts, self.costs, self.n, self.gpu)
-        return resistance, self.components(weight)
+        return self.edge_resistance(weight), self.components(weight)
+
+    def edge_resistance(self, weight: Tensor) -> Tensor:
+        return _resistance(weight, self.ends, self.fronts, self.costs, self.n, self.gpu)
 
     def components(self, weight: Tensor) -> Tensor:
         if self.label is None:
@@ -33,7 +35,7 @@ class SparseLayout(Layout):
     def connected_resistance(self, weight: Tensor) -> Tensor:
         label = self.components(weight)
         apart = label.index_select(0, self.ends[0]) != label.index_select(0, self.ends[1])
-        return self.resistance(weight.masked_fill(apart, 0))[0].masked_fill(apart, torch.inf)
+        return self.edge_resistance(weight.masked_fill(apart, 0)).masked_fill(apart, torch.inf)
 
     def sum_at_nodes(self, values: Tensor) -> Tensor:
         # A hub's terms are added one by one, which float32 would not survive.

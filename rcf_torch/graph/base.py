@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense_flow, geometry, sparse_flow
+from rcf_torch.engines import dense_flow, dense_loss, sparse_flow
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout, Layout
 from rcf_torch.engines.sparse import SparseLayout
@@ -38,7 +38,8 @@ class Graph(ABC):
         """The curvature loss of each graph."""
         if isinstance(self.layout, SparseLayout):
             return self.returned(sparse_flow.loss(self.layout, self.weight(), target))
-        return self.returned(geometry.loss(self.layout, self.weight(), target))
+        assert isinstance(self.layout, DenseLayout)
+        return self.returned(dense_loss.loss(self.weight(), target, self.layout.is_native))
 
     @abstractmethod
     def resistance(self) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rcf_torch.engines import native, precision
 from rcf_torch.engines.geometry import FlowOptions
-from rcf_torch.engines.operator import needs_tape
+from rcf_torch.engines.operator import is_traced, needs_tape
 from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
 from rcf_torch.graph.plan import Plan
@@ -16,21 +16,27 @@ class EdgeListGraph(Graph):
     """Entries may list an edge once, in both directions, or repeatedly as parallel conductors."""
 
     _symmetric_fix = "torch_geometric.utils.to_undirected(edge_index, edge_weight, reduce='mean')"
+    _needs_both_ways = False
 
     def __init__(self, plan: Plan, edge_weight: Tensor, backend: native.Backend) -> None:
         self.storage = storage = plan.storage(backend)
         self.layout, self.dtype, self.device = storage.layout, edge_weight.dtype, edge_weight.device
         self.edge_index, count = plan.edge_index.to(storage.device), edge_weight.shape[0]
-        self.place = storage.places[:count]
+        self.place = storage.places if plan.pairs is None else storage.places[:count]
         self.pair_places = None if plan.pairs is None else storage.places[count:]
 
         readable = native.can_read(edge_weight)
         self.entries = precision.at_least_float32(edge_weight).to(storage.device)
+        self.ways, *extremes = self._inspect() if readable else (0,)
         if readable:
-            self._check_values()
-            self.entries = precision.wide_enough(self.entries, *checks.positive_range(self.entries))
+            if not self.ways:
+                self._check_values()
+                extremes = [*checks.positive_range(self.entries)]
+            self.entries = precision.wide_enough(self.entries, *extremes)
         if plan.pairs is not None and isinstance(storage, SparseStorage):
             self.entries = self.entries.double()  # Rounding adds up between far pairs.
+        if self.ways:
+            return
 
         source, target = self.edge_index[0], self.edge_index[1]
         self.is_loop = source == target
@@ -40,22 +46,34 @@ class EdgeListGraph(Graph):
         if readable:
             self._check_directions()
 
+    def _inspect(self) -> tuple[int, float, float]:
+        """For a plain, sound list: how often it has each edge, and its extremes. Else 0 times."""
+        if not (self.entries.is_cpu and native.cpu) or is_traced():
+            return 0, 0, 0
+        tensors = self.edge_index.contiguous(), self.place, self.entries.contiguous()
+        sizes = len(self.place), self.storage.size, precision.rounding_tolerance(self.dtype)
+        kernel = native.typed("inspect_listing", self.entries)
+        ways, smallest, largest = kernel(*(t.data_ptr() for t in tensors), *sizes)
+        return 0 if ways == 1 and self._needs_both_ways else ways, smallest, largest
+
     def _check_values(self) -> None:
         checks.weights("edge_weight", self.entries)
 
     def _check_directions(self) -> None:
         there, back = self.by_way.detach().view(2, -1)
         faulty = checks.disagree(there, back, precision.rounding_tolerance(self.dtype))
-        faulty &= self._both_needed(there, back)
+        if not self._needs_both_ways:
+            faulty &= torch.minimum(there, back) > 0
         if faulty.any():
             (entry,) = checks.first_where(faulty[self.place])
             pair, place = sorted(self.edge_index[:, entry].tolist()), self.place[entry]
             checks.refuse_direction(pair, there[place], back[place], self._symmetric_fix)
 
-    def _both_needed(self, there: Tensor, back: Tensor) -> Tensor:
-        return torch.minimum(there, back) > 0
-
     def weight(self) -> Tensor:
+        if self.ways:
+            parts = self.entries if self.ways == 1 else self.entries / 2
+            by_place = parts.new_zeros(self.storage.size).scatter_add_(0, self.place, parts)
+            return self.storage.arrange(by_place)
         there, back = self.by_way.view(2, self.storage.size)
         ways = there.detach().sign() + back.detach().sign()
         if needs_tape(self.by_way):
@@ -66,6 +84,8 @@ class EdgeListGraph(Graph):
         return self.storage.arrange(there / ways + back / ways)
 
     def resistance(self) -> Tensor:
+        if self.ways and self.pair_places is None:  # Every entry is an edge.
+            return self.per_edge(self.layout.edge_resistance(self.weight()))
         resistance = self.layout.connected_resistance(self.weight())
         if self.pair_places is None:
             return self.per_edge(resistance)
@@ -73,6 +93,8 @@ class EdgeListGraph(Graph):
 
     def flow(self, options: FlowOptions) -> Tensor:
         flowed = self.flowed(options).flatten().index_select(0, self.place)
+        if self.ways:
+            return self._as_entries(flowed)
         parallel = self.by_way.index_select(0, self.way)
         absent = parallel == 0
         share = (self.entries / parallel.masked_fill(absent, 1)).masked_fill(absent, 0)

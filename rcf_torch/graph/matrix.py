@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, dense_flow, memory, native, precision
+from rcf_torch.engines import dense, dense_flow, dense_loss, memory, native, precision
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.graph import checks
@@ -48,6 +48,9 @@ class MatrixGraph(Graph):
         flowed = dense_flow.flow(self.matrices, options, self.is_native)
         checks.flow_stayed_in_range(self.matrices, flowed, options, self.dtype)
         return self.per_edge(flowed)
+
+    def loss(self, target: float | None) -> Tensor:
+        return self.returned(dense_loss.loss(self.matrices, target, self.is_native))
 
     def per_edge(self, values: Tensor) -> Tensor:
         return self.returned(values)

@@ -40,6 +40,8 @@ def _zeros(shape: torch.Size, like: Tensor) -> Tensor:
 class MatrixEntriesGraph(EdgeListGraph):
     """The stored entries of a matrix, which like any matrix holds both directions of each edge."""
 
+    _needs_both_ways = True
+
     def __init__(self, matrix: Tensor, pairs: Tensor | None, backend: Backend) -> None:
         self.shape, self.form = matrix.shape, matrix.layout
         self._symmetric_fix = SYMMETRIC_FIX if self.form == torch.strided else "W = (W + W.t()) / 2"
@@ -49,9 +51,6 @@ class MatrixEntriesGraph(EdgeListGraph):
 
     def _check_values(self) -> None:
         checks.weights("graph", self.entries, self.edge_index)
-
-    def _both_needed(self, there: Tensor, back: Tensor) -> Tensor:
-        return torch.ones_like(there, dtype=torch.bool)
 
     def _as_entries(self, values: Tensor) -> Tensor:
         values = self.returned(values)

@@ -26,7 +26,7 @@ class DenseStorage(Storage):
         dense.check_size(n, is_native)
         self.layout, self.device = DenseLayout(is_native), pairs.device
         self.n, self.size = n, n * n
-        self.places = torch.minimum(pairs[0], pairs[1]) * n + torch.maximum(pairs[0], pairs[1])
+        self.places = pairs.amax(0).add_(pairs.amin(0), alpha=n)
 
     def arrange(self, by_place: Tensor) -> Tensor:
         upper = by_place.view(self.n, self.n)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rcf_torch import ranks
-from rcf_torch.engines import geometry, mixing, native
-from rcf_torch.engines.layout import DenseLayout
+from rcf_torch.engines import dense_loss, mixing, native
 from rcf_torch.engines.native import Backend
 from rcf_torch.graph import checks
 from rcf_torch.resistance import flow_options
@@ -110,4 +109,4 @@ class GeometricFlowLayer(nn.Module):
 
 def batch_graph_loss(graph: Tensor, target: float | None, backend: Backend) -> Tensor:
     """The curvature loss of a graph that `mixing.mix` built, which needs no checks."""
-    return geometry.loss(DenseLayout(native.is_chosen(backend, graph)), graph, target)
+    return dense_loss.loss(graph, target, native.is_chosen(backend, graph))

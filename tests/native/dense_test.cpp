@@ -8,6 +8,7 @@
 #include "../../csrc/cpu/launch.h"
 #include "../../csrc/cuda/team.cuh"
 #include "../../csrc/dense/layer_jobs.h"
+#include "../../csrc/dense/loss_jobs.h"
 
 using namespace rcf;
 using T = float;
@@ -72,6 +73,11 @@ Values everything(Run run, int n, T poison = 0) {
         kGraphs);
     keep(out), keep(gradient);
   }
+
+  Values loss(kGraphs), entries(kGraphs), loss_tape(kGraphs * record);
+  run(LossForward<T>{w, loss.data(), entries.data(), loss_tape.data(), n, 0.3}, kGraphs);
+  run(LossBackward<T>{g, entries.data(), loss_tape.data(), gradient.data(), n, 0.3}, kGraphs);
+  keep(loss), keep(gradient);
 
   for (const int steps : {0, 1}) {
     Values tape(2 * record), graph(square), mixing(square), springs(square);
