@@ -24,10 +24,9 @@ def blocks(page, language):
 def test_pages(page, tmp_path, monkeypatch):
     """Each page's Python runs, and then its commands, with training cut short."""
     monkeypatch.chdir(tmp_path)
-    for folder in "configs", "examples":
-        Path(folder).symlink_to(ROOT / folder)
+    Path("configs").symlink_to(ROOT / "configs")
     exec(compile("\n".join(blocks(page, "python")), page, "exec"), {})
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         line = re.sub(r"python train_(...)\.py", r"rcf train-\1", line)
         program, *arguments = shlex.split(line, comments=True)
         if program == "rcf" and "/path/to/" not in line:

@@ -55,7 +55,7 @@ def _faiss_serves(keys: Tensor) -> bool:
 def _nearest(queries: Tensor, keys: Tensor, k: int) -> Iterator[tuple[Tensor, Tensor]]:
     """For blocks of queries: the squared distances to their k nearest keys, and those keys."""
     if _faiss_serves(keys):
-        index = faiss_index(keys)
+        index = faiss_index(keys, k)
         for block in queries.split(max(1, _BLOCK_ENTRIES // 8 // k)):
             distance, found = map(torch.from_numpy, index.search(block.cpu().numpy(), k))
             yield distance.to(keys.device), found.to(keys.device)

@@ -34,7 +34,7 @@ def _find(
         found = search.nearest(x, centred, k, group, typing.cast(search.Method, method))
     if batch is not None:
         variance, found = variance.new_empty(n).index_put_((order,), variance), order[found]
-    return *_undirected(order[:, None], found, n, x.dtype), variance
+    return *_undirected(order[:, None], found, n, x.dtype), variance.contiguous()
 
 
 def _group_mean(values: Tensor, group: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ from rcf_torch.extras import require
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 
+_MOST_NEIGHBOURS_ON_A_GPU = 2048  # in faiss
+
 
 def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -> Tensor:
     """For each row, its k nearest others in its own group: (n, k), filled up with the row itself.
@@ -58,8 +60,8 @@ def _tree(x: Tensor, count: int, group: Tensor) -> Tensor:
     return found.to(x.device)
 
 
-def faiss_index(keys: Tensor, approximate: bool = False) -> Any:
-    """A Euclidean index of `keys`, on their GPU if it is exact and faiss was built for one."""
+def faiss_index(keys: Tensor, k: int, approximate: bool = False) -> Any:
+    """A Euclidean index of `keys`, on their GPU if faiss can find k neighbours there exactly."""
     require("faiss-cpu", "faiss")
     import faiss
 
@@ -67,14 +69,14 @@ def faiss_index(keys: Tensor, approximate: bool = False) -> Any:
     index: Any = (
         faiss.IndexHNSWFlat(dimensions, 32) if approximate else faiss.IndexFlatL2(dimensions)
     )
-    if keys.is_cuda and not approximate and faiss.get_num_gpus():
+    if keys.is_cuda and not approximate and k <= _MOST_NEIGHBOURS_ON_A_GPU and faiss.get_num_gpus():
         index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), keys.get_device(), index)
     index.add(keys.float().cpu().numpy())
     return index
 
 
 def _faiss(x: Tensor, count: int, approximate: bool) -> Tensor:
-    index = faiss_index(x, approximate)
+    index = faiss_index(x, count, approximate)
     if approximate:
         index.hnsw.efSearch = max(64, 2 * count)
     found = torch.from_numpy(index.search(x.float().cpu().numpy(), count)[1]).to(x.device)

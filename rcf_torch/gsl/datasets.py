@@ -23,7 +23,7 @@ class Split(NamedTuple):
 def load(data: Data) -> Table:
     if data.path:
         table = read_table(
-            Path(data.path),
+            Path(data.path).expanduser(),
             label=data.label,
             row_id=data.id,
             ignore=data.ignore,

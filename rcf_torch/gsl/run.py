@@ -26,7 +26,7 @@ def train(config: Config) -> dict[str, Any]:
     split = datasets.split(table, config.data, config.seed)
     learner = Learner(config, table, split)
     name = f"{config.name}-{config.variant}"
-    folder = runs.new_folder(Path(config.output), name, config)
+    folder = runs.new_folder(Path(config.output).expanduser(), name, config)
     best = learner.fit()
     ids = np.array([escaped(text) for text in table.ids], object)
     write_csv(folder / "predictions.csv", {"id": ids} | _predictions(best, table, split))

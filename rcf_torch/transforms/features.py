@@ -25,7 +25,7 @@ def _append(data: Data, name: str | None, *columns: Tensor) -> None:
 
 
 @functional_transform("add_resistance_curvature")
-@dataclass
+@dataclass(eq=False)
 class AddResistanceCurvature(Transform):
     """Appends two columns each: the edges' ``R`` and ``κ``, and the nodes' mean ``R`` and ``p``.
 
@@ -56,7 +56,7 @@ class AddResistanceCurvature(Transform):
 
 
 @functional_transform("add_ricci_curvature")
-@dataclass
+@dataclass(eq=False)
 class AddRicciCurvature(Transform):
     """Appends the edges' Lin-Lu-Yau curvature, and its mean at each node.
 

@@ -13,7 +13,7 @@ from rcf_torch.transforms.base import Transform, edge_keys, edges_of, numbers
 
 
 @functional_transform("dgsl_graph")
-@dataclass
+@dataclass(eq=False)
 class DGSLGraph(Transform):
     """Sets ``edge_index`` and ``edge_weight`` to the `dgsl_rcf` graph of the nodes.
 
@@ -46,7 +46,7 @@ class DGSLGraph(Transform):
 
 
 @functional_transform("sparsify_by_resistance")
-@dataclass
+@dataclass(eq=False)
 class SparsifyByResistance(Transform):
     """Spielman and Srivastava's spectral sparsifier, on exact resistances.
 

@@ -12,7 +12,7 @@ from rcf_torch.transforms.base import Transform, edges_of, numbers
 
 
 @functional_transform("reweight_by_resistance_flow")
-@dataclass
+@dataclass(eq=False)
 class ReweightByResistanceFlow(Transform):
     """Sets ``edge_weight`` to the `resistance_flow` of the attribute ``weight``, or of ones."""
 
@@ -27,7 +27,7 @@ class ReweightByResistanceFlow(Transform):
 
 
 @functional_transform("reweight_by_ricci_flow")
-@dataclass
+@dataclass(eq=False)
 class ReweightByRicciFlow(Transform):
     """Sets ``edge_length`` to the lengths ``d`` after ``n_iter`` steps of `ricci_flow`.
 
