@@ -6,16 +6,16 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 cd "${1:-$(mktemp -d)}"
 git clone -q "$checkout" source
 python3 -m venv venv && . venv/bin/activate
-pip install -q build cmake ninja "${TORCH:-torch}"
+pip install -q build cmake ninja
 python -m build -o dist source > build.log
-pip install -q "$(ls dist/*.whl)[all]"
+pip install -q "$(ls dist/*.whl)[all]" "${TORCH:-torch}"
 printf 'a b 1\nb c 2\nc a 3\nc d 4\n' > graph.txt
 answers() { for kind in resistance ricci; do rcf flow -q --kind $kind graph.txt; done; }
 
 for origin in "" dist/*.tar.gz "git+file://$checkout"; do
     [ -z "$origin" ] || RCF_CUDA=OFF pip install -q --force-reinstall --no-deps "$origin"
     echo "From ${origin:-the wheel}:"
-    rcf info | tee /dev/stderr | grep -x "backend  *native" > /dev/null
+    rcf info | grep -x "backend  *native"
     rcf train-dml progress=false
     rcf train-gsl progress=false
 done
