@@ -177,6 +177,22 @@ def sweeps_on_real_sets(device):
     sweeps(device, REAL, "sweeps-real.png")
 
 
+def sharpness(_):
+    """How the default was chosen, on sets for which the estimator has no figure to reach."""
+    header("NMI in 8 dimensions without a flow", *(f"sharpness={value}" for value in (1, 2, 4)))
+    digits, medical = datasets.load_digits(return_X_y=True), points("Medical MNIST")
+    for name, (x, labels), k in (
+        ("Digits", digits, 15),
+        ("Digits", digits, 45),
+        ("Medical MNIST", medical, 45),
+    ):
+        found = (
+            CurvatureFlowEmbedding(8, k, None, sharpness=v).fit_transform(x) for v in (1, 2, 4)
+        )
+        means = (np.mean([scores(e, labels, seed)[0] for seed in SEEDS]) for e in found)
+        row(f"{name}, k={k}", *(f"{mean:.1f}" for mean in means))
+
+
 def speed(_):
     header("fit", "With the flow", "SpectralEmbedding, without", "Speed-up")
     cases = [(f"Swiss roll, {n:,}", inputs.swiss_roll(n).double(), 2, 10) for n in (10**4, 10**5)]
@@ -192,5 +208,7 @@ def speed(_):
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Graph is not fully connected")
     main(
-        __doc__, [recipe, table, speed], [linear, linear_on_real_sets, sweeps, sweeps_on_real_sets]
+        __doc__,
+        [recipe, table, speed],
+        [sharpness, linear, linear_on_real_sets, sweeps, sweeps_on_real_sets],
     )

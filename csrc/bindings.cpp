@@ -18,6 +18,7 @@
 #include "cpu/launch.h"
 #include "points/distances.h"
 #include "points/nearest.h"
+#include "points/neighbour_edges.h"
 #include "sparse/curvature.h"
 #include "sparse/listing.h"
 #include "sparse/minimum_degree.h"
@@ -213,6 +214,9 @@ void bind_sparse(nb::module_& module) {
           },
           WithoutGil())
       .def_prop_ro("edges", &Pattern::edges)
+      .def_prop_ro("low", [=](const Pattern& p) { return view(p.low); })
+      .def_prop_ro("high", [=](const Pattern& p) { return view(p.high); })
+      .def_prop_ro("edge_of", [=](const Pattern& p) { return view(p.edge_of); })
       .def_prop_ro("starts", [=](const Pattern& p) { return view(p.neighbours.starts); })
       .def_prop_ro("neighbours", [=](const Pattern& p) { return view(p.neighbours.items); })
       .def(
@@ -238,6 +242,25 @@ void bind_sparse(nb::module_& module) {
       .def_prop_ro("peak_numbers", &FrontTree::peak_numbers);
   bind_sparse_kernels<float>(module);
   bind_sparse_kernels<double>(module);
+}
+
+void bind_neighbour_edges(nb::module_& module) {
+  using Self = rcf::points::NeighbourEdges;
+  using Id = std::int64_t;
+  nb::class_<Self>(module, "NeighbourEdges")
+      .def(
+          "__init__",
+          [](Self* self, Address found, int points, int k, std::size_t stride) {
+            new (self) Self(field<Id>(found), points, k, stride);
+          },
+          WithoutGil())
+      .def_prop_ro("edges", &Self::edges)
+      .def(
+          "write",
+          [](const Self& self, Address ends, Address votes, Address both, Address edge_of) {
+            self.write(field<Id>(ends), field<bool>(votes), field<Id>(both), field<Id>(edge_of));
+          },
+          WithoutGil());
 }
 
 void bind_transport(nb::module_& module) {
@@ -296,6 +319,7 @@ RCF_DEFINE_MODULE(RCF_MODULE) {
   bind_sparse(module);
   bind_points<float>(module);
   bind_points<double>(module);
+  bind_neighbour_edges(module);
   bind_transport(module);
   bind_blas(module);
 #endif

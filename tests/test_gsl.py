@@ -41,8 +41,8 @@ def test_generators_follow_the_dense_description(kind, device):
     expected = (kept + kept.T) / 2
     scale = expected.sum(1).rsqrt()
     expected = scale[:, None] * expected * scale
-    messages, weight = graph.normalised()
-    found = torch.zeros_like(expected).index_put(tuple(messages.as_tensor()), weight)
+    messages, weight, own = graph.normalised()
+    found = own.diag().index_put(tuple(messages.as_tensor()), weight)
     torch.testing.assert_close(found, expected)
     incoming = torch.randn_like(found)
     torch.testing.assert_close(*(torch.autograd.grad(m, x, incoming) for m in (found, expected)))

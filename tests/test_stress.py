@@ -161,7 +161,7 @@ for call in (
     lambda: rcf.resistance_flow(torch.ones(1).expand(10**6, 100, 100)),
     lambda: rcf.resistance_flow(torch.ones(200, 200, requires_grad=True), n_iter=10**6),
     lambda: rcf.GeometricFlowLayer()(torch.ones(30_000, 2)),
-    lambda: rcf.knn_graph(torch.randn(100_000, 2), 50_000),
+    lambda: rcf.knn_graph(torch.randn(100_000, 2), 5000),
 ):
     with pytest.raises(MemoryError, match="would need"):
         call()

@@ -8,6 +8,8 @@ namespace rcf::sparse {
 // Whole subtrees go to one thread each, dearest first. The fronts above them are few and large, and
 // all threads work inside each.
 struct Schedule {
+  static constexpr double kTeamCycles = 1e7;
+
   struct Run {
     int first, end;
     double cycles;
@@ -23,7 +25,9 @@ struct Schedule {
       below[f] += own[f];
       if (plan.fronts[f].parent >= 0) below[plan.fronts[f].parent] += below[f];
     }
-    const double most = cycles / (4.0 * threads);
+    // A front too small for a team would be left to one thread, while the others wait.
+    const double most = larger(cycles / (4.0 * threads),
+                               smaller(kTeamCycles, cycles * 0.6 / larger(1, threads - 1)));
     for (int f = 0, first = 0; f < plan.front_count; ++f) {
       const int parent = plan.fronts[f].parent;
       if (below[f] > most) {

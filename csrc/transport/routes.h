@@ -15,17 +15,31 @@ struct Trips {
   const double* load;
 };
 
+// Each node's arcs in a row, so that a search need not look up their edges.
+struct Arcs {
+  Lists edges;
+  std::vector<std::pair<double, int>> length_and_end;
+
+  explicit Arcs(const Metric& graph) : edges(graph.edges_at_nodes()) {
+    length_and_end.reserve(edges.items.size());
+    for (int u = 0; u < graph.nodes; ++u) {
+      for (const int e : edges[u])
+        length_and_end.emplace_back(graph.length[e], graph.other_end(e, u));
+    }
+  }
+};
+
 // Dijkstra's search from one source, until it has reached all its targets.
 class Router {
   const Metric& graph_;
-  const Lists& incident_;
+  const Arcs& arcs_;
   Reals reached_;
   Ints arrival_, wanted_, touched_;
 
  public:
-  Router(const Metric& graph, const Lists& incident)
+  Router(const Metric& graph, const Arcs& arcs)
       : graph_(graph),
-        incident_(incident),
+        arcs_(arcs),
         reached_(graph.nodes, kFar),
         arrival_(graph.nodes),
         wanted_(graph.nodes) {}
@@ -55,12 +69,12 @@ class Router {
       open.pop();
       if (distance > reached_[u]) continue;
       if ((missing -= wanted_[u]) == 0) return;
-      for (const int edge : incident_[u]) {
-        const int v = graph_.other_end(edge, u);
-        if (!(distance + graph_.length[edge] < reached_[v])) continue;
+      for (int arc = arcs_.edges.starts[u]; arc < arcs_.edges.starts[u + 1]; ++arc) {
+        const auto [length, v] = arcs_.length_and_end[arc];
+        if (!(distance + length < reached_[v])) continue;
         if (reached_[v] == kFar) touched_.push_back(v);
-        open.emplace(reached_[v] = distance + graph_.length[edge], v);
-        arrival_[v] = edge;
+        open.emplace(reached_[v] = distance + length, v);
+        arrival_[v] = arcs_.edges.items[arc];
       }
     }
   }
@@ -69,15 +83,15 @@ class Router {
 // Adds to `traffic`. Each thread has a fixed share of the sources, so sums repeat exactly.
 inline void route(const Metric& graph, const Trips& trips, double* distance, double* traffic,
                   int threads, cpu::Monitor& monitor) {
-  const Lists incident = graph.edges_at_nodes();
+  const Arcs arcs(graph);
   const Lists by_source = Lists::grouped(graph.nodes, [&](auto add) {
     for (int trip = 0; trip < trips.count; ++trip)
       add(sparse::checked_node(trips.from[trip], graph.nodes), trip);
   });
-  const int parts = cpu::threads_for(1000.0 * trips.count, threads);
+  const int parts = cpu::threads_for(1000.0 * trips.count + 100.0 * graph.edges, threads);
   std::vector<Reals> own(parts, Reals(graph.edges));
   cpu::in_parallel(parts, [&](int part) {
-    Router router(graph, incident);
+    Router router(graph, arcs);
     for (int source = part; source < graph.nodes; source += parts) {
       if (by_source[source].empty()) continue;
       router.route(source, by_source[source], trips, distance, own[part].data());

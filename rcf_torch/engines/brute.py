@@ -1,5 +1,7 @@
 """Exact nearest neighbours by matrix products, in bounded memory."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -8,30 +10,46 @@ from rcf_torch.engines import blas, native, precision, progress
 _ROWS_OF_SMALL_GROUPS = 256
 
 
-def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor) -> Tensor:
-    """As `search.nearest`, but a small group may be filled up with rows of others."""
-    ends = torch.bincount(group).cumsum(0)
+class Points(NamedTuple):
+    """Rows in consecutive groups."""
+
+    x: Tensor
+    centred: Tensor  # less the mean of the group
+    norm: Tensor  # the squares of their lengths
+    sizes: Tensor  # of the groups
+
+
+def nearest(points: Points, k: int) -> Tensor:
+    """As `search.nearest`."""
+    (x, centred, norm, sizes), ends = points, points.sizes.cumsum(0)
     if x.is_cpu and native.cpu and x.shape[1]:
         distance, found = _by_kernel(centred.contiguous(), k + 1, ends)
     else:
-        distance, found = _by_twin(precision.for_exact_products(centred), k + 1, group, ends)
+        distance, found = _by_twin(precision.for_exact_products(centred), k + 1, sizes, ends)
     if distance.dtype == torch.float64 or x.device.type == "mps":
         return found[:, :k]
 
     # Where rounding may have misled the choice, choose again in float64.
-    norm = centred.square().sum(-1)
-    rounding = 16 * torch.finfo(distance.dtype).eps * (norm + norm[found[:, k]])
+    rounding = 16 * torch.finfo(distance.dtype).eps * (norm + norm.take(found[:, k]))
     doubtful = (distance[:, k] - distance[:, k - 1] < rounding).nonzero()[:, 0]
-    ids, counts = group[doubtful].unique_consecutive(return_counts=True)
-    bounds = [0, *ends.tolist()]
-    for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=False):
-        lo, hi = bounds[index : index + 2]
-        wide = x[lo:hi].double()
-        wide -= wide.mean(0)
-        wide_norm = wide.square().sum(-1)
-        for part in rows.split(_rows_at_once(x, hi - lo)):
-            found[part] = _scores(wide, wide_norm, part - lo).topk(k + 1, largest=False)[1] + lo
+    if len(doubtful):
+        groups = torch.searchsorted(ends, doubtful, right=True)
+        ids, counts = groups.unique_consecutive(return_counts=True)
+        bounds = [0, *ends.tolist()]
+        for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=True):
+            lo, hi = bounds[index : index + 2]
+            found[rows] = _in_float64(x[lo:hi], rows - lo, k + 1) + lo
     return found[:, :k]
+
+
+def _in_float64(x: Tensor, rows: Tensor, count: int) -> Tensor:
+    wide = x.double()
+    wide -= wide.mean(0)
+    norm, parts = (
+        torch.linalg.vector_norm(wide, dim=1).square_(),
+        rows.split(_rows_at_once(x, len(x))),
+    )
+    return torch.cat([_scores(wide, norm, part).topk(count, largest=False)[1] for part in parts])
 
 
 def _by_kernel(x: Tensor, count: int, ends: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,8 +61,9 @@ def _by_kernel(x: Tensor, count: int, ends: Tensor) -> tuple[Tensor, Tensor]:
     return distance, found
 
 
-def _by_twin(x: Tensor, count: int, group: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+def _by_twin(x: Tensor, count: int, sizes: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
     """Its distances lack each row's own norm, which changes no choice."""
+    group = torch.repeat_interleave(sizes)
     n, bounds, group_of = len(x), [0, *ends.tolist()], group.tolist()
     own, norm = torch.arange(n, device=x.device), x.square().sum(-1)
     distance, found = x.new_full((n, count), torch.inf), own[:, None].repeat(1, count)
@@ -61,7 +80,7 @@ def _by_twin(x: Tensor, count: int, group: Tensor, ends: Tensor) -> tuple[Tensor
         best, index = score.topk(min(count, hi - lo), largest=False)
         distance[first:last, : hi - lo], found[first:last, : hi - lo] = best, index + lo
         first = last
-    return distance, found
+    return distance, torch.where(distance < torch.inf, found, own[:, None])
 
 
 def _rows_at_once(x: Tensor, columns: int) -> int:

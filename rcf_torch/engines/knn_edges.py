@@ -2,12 +2,13 @@
 
 import typing
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import memory, precision, search
+from rcf_torch.engines import brute, memory, native, precision, search
 from rcf_torch.engines.operator import define
+
+_MOST_CHOICES = 1_000_000_000  # The kernel counts both directions in 32 bits.
 
 
 def _find(
@@ -22,49 +23,60 @@ def _find(
     n, k = len(x), min(k, len(x) - 1)
     if k < 1:
         return _empty(x, 0, 0, x.new_zeros(n))
+    if n * k > _MOST_CHOICES:
+        raise ValueError(
+            f"n · k is {n * k:,}, but at most {_MOST_CHOICES:,} neighbours can be held"
+        )
     memory.check_like(x, 30 * n * k, f"{k:,} neighbours for each of {n:,} points")
-    order = own = torch.arange(n, device=x.device)
-    group = torch.zeros_like(own)
-    if batch is not None:
+    if batch is None:
+        order, sizes = None, torch.tensor([n], device=x.device)
+    else:
         ids, order = batch.to(x.device).sort(stable=True)
-        x, group = x[order], ids.unique_consecutive(return_inverse=True)[1]
+        x, sizes = x.index_select(0, order), ids.unique_consecutive(return_counts=True)[1]
     with precision.without_autocast(x):
-        centred = x - _group_mean(x, group)
-        variance = _group_mean(centred.square().sum(1, keepdim=True), group)[:, 0]
-        found = search.nearest(x, centred, k, group, typing.cast(search.Method, method))
-    if batch is not None:
-        variance, found = variance.new_empty(n).index_put_((order,), variance), order[found]
-    return *_undirected(order[:, None], found, n, x.dtype), variance.contiguous()
+        centred = x - _group_mean(x, sizes)
+        norm = torch.linalg.vector_norm(centred, dim=1).square_()
+        variance = _group_mean(norm, sizes).expand(n).contiguous()
+        points = brute.Points(x, centred, norm, sizes)
+        found = search.nearest(points, k, typing.cast(search.Method, method))
+    if order is not None:
+        variance = torch.empty_like(variance).index_copy_(0, order, variance)
+        found = found.new_empty(n, k).index_copy_(0, order, order.take(found))
+    ends, votes, both, edge_of = (_by_kernel if x.is_cpu and native.cpu else _by_twin)(found)
+    return ends, votes.to(x.dtype), both, edge_of, variance
 
 
-def _group_mean(values: Tensor, group: Tensor) -> Tensor:
-    if group[-1] == 0:
-        return values.mean(0, keepdim=True).expand_as(values)
-    return torch.segment_reduce(values, "mean", lengths=torch.bincount(group))[group]
+def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
+    if len(sizes) == 1:
+        return values.mean(0, keepdim=True)
+    group = torch.repeat_interleave(sizes, output_size=len(values))
+    starts, rows = sizes.cumsum(0) - sizes, torch.arange(len(values), device=values.device)
+    columns = values.view(len(values), -1) if values.numel() else values.new_zeros(len(values), 1)
+    means = torch.nn.functional.embedding_bag(rows, columns, starts, mode="mean")
+    return means.index_select(0, group) if values.dim() == 2 else means[:, 0].index_select(0, group)
 
 
-def sorted_keys(keys: Tensor) -> Tensor:
-    """Sorted integers. NumPy's sort is vectorised, and ten times as fast as torch's on the CPU."""
-    return torch.from_numpy(np.sort(keys.numpy())) if keys.is_cpu else keys.sort().values
+def _by_kernel(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    found = found if found.stride(1) == 1 else found.contiguous()
+    edges = native.cpu.NeighbourEdges(found.data_ptr(), *found.shape, found.stride(0))
+    ends, both = found.new_empty(2, edges.edges), found.new_empty(2, 2 * edges.edges)
+    outputs = ends, torch.zeros_like(ends, dtype=torch.bool), both, found.new_empty(2 * edges.edges)
+    edges.write(*(t.data_ptr() for t in outputs))
+    return outputs
 
 
-def _undirected(
-    chooser: Tensor, chosen: Tensor, n: int, dtype: torch.dtype
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    bits = n.bit_length()
-    low, high = torch.minimum(chooser, chosen), torch.maximum(chooser, chosen)
-    choices = (low << bits | high) << 1 | (chooser > chosen)
-    choices = sorted_keys(choices.masked_fill_(low == high, -1).flatten())
-    choices = choices[int(torch.searchsorted(choices, 0)) :]
-    keys, edge = (choices >> 1).unique_consecutive(return_inverse=True)
-    ends, count = torch.stack([keys >> bits, keys & (1 << bits) - 1]), len(keys)
-    votes = ends.new_zeros(2 * count, dtype=dtype).index_fill_(0, edge + count * (choices & 1), 1)
-
-    bits, source = (2 * count).bit_length(), ends.flip(0).flatten()
-    entries = sorted_keys(source << bits | torch.arange(2 * count, device=ends.device))
-    order = entries & (1 << bits) - 1
-    both = torch.stack([entries >> bits, ends.flatten().index_select(0, order)])
-    return ends, votes.view(2, count), both, order - count * (order >= count)
+def _by_twin(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    n = len(found)
+    chooser = torch.arange(n, device=found.device)[:, None].expand_as(found)
+    chooser, chosen = chooser[chooser != found], found[chooser != found]
+    keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)
+    keys, edge = keys.unique(return_inverse=True)
+    ends = torch.stack([keys // n, keys % n])
+    votes = torch.zeros_like(ends, dtype=torch.bool)
+    votes[(chooser > chosen).long(), edge] = True
+    both = torch.cat([ends.flip(0), ends], 1)
+    order = both[0].sort(stable=True).indices
+    return ends, votes, both[:, order], order % max(1, len(keys))
 
 
 def _empty(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import brute
+from rcf_torch.engines import brute, native
 from rcf_torch.extras import require
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
@@ -14,29 +14,33 @@ Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 _MOST_NEIGHBOURS_ON_A_GPU = 2048  # in faiss
 
 
-def nearest(x: Tensor, centred: Tensor, k: int, group: Tensor, method: Method) -> Tensor:
-    """For each row, its k nearest others in its own group: (n, k), filled up with the row itself.
-
-    `group` is sorted and counts from 0; `centred` is `x` less the mean of its group.
-    """
-    n, dimensions = x.shape
+def nearest(points: brute.Points, k: int, method: Method) -> Tensor:
+    """For each row, its k nearest others in its group: (n, k), filled up with the row itself."""
+    x, centred, _, sizes = points
     if method == "auto":
-        few_dimensions = dimensions <= (3 if x.is_cuda else 8)
-        method = "tree" if few_dimensions and n >= (200_000 if x.is_cuda else 500) else "brute"
-    if method == "brute" or not dimensions:
-        found = brute.nearest(x, centred, k, group)
-    elif method == "tree":
+        method = "tree" if _tree_is_faster(x, int(sizes.max())) else "brute"
+    if method == "brute" or not x.shape[1]:
+        return brute.nearest(points, k)
+    group = torch.repeat_interleave(sizes)
+    if method == "tree":
         found = _without_self(_tree(x, k + 1, group))
     else:
-        parts = centred.split(torch.bincount(group).tolist())
+        parts = centred.split(sizes.tolist())
         starts = itertools.accumulate(map(len, parts), initial=0)
         approximate = method == "faiss-approximate"
         hits = [
             _faiss(part, k + 1, approximate) + a for part, a in zip(parts, starts, strict=False)
         ]
         found = _without_self(torch.cat(hits))
-    own = torch.arange(n, device=x.device)[:, None]
-    return found if group[-1] == 0 else torch.where(group[found] == group[:, None], found, own)
+    own = torch.arange(len(x), device=x.device)[:, None]
+    return found if len(sizes) == 1 else torch.where(group[found] == group[:, None], found, own)
+
+
+def _tree_is_faster(x: Tensor, group_size: int) -> bool:
+    dimensions = x.shape[1]
+    if x.is_cuda:
+        return dimensions <= 3 and group_size >= 200_000
+    return dimensions <= 8 and group_size >= (500 * 2**dimensions if native.cpu else 500)
 
 
 def _without_self(found: Tensor) -> Tensor:

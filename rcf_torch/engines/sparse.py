@@ -121,11 +121,11 @@ _resistance = operator(
 )
 
 
-def _label_components(weight: Tensor, ends: Tensor, n: int) -> Tensor:
+def label_components(weight: Tensor, ends: Tensor, n: int) -> Tensor:
     weight, label = weight.contiguous(), ends.new_empty(n)
     kernel = native.typed("sparse_components", weight)
     kernel(ends.data_ptr(), weight.data_ptr(), len(weight), n, label.data_ptr())
     return label
 
 
-_components = define("sparse_components", _label_components, lambda _, ends, n: ends.new_empty(n))
+_components = define("sparse_components", label_components, lambda _, ends, n: ends.new_empty(n))

@@ -47,15 +47,15 @@ def wasserstein(
     share: tuple[int, int] = (0, 1),
 ) -> Solution:
     """`share` is (part, parts): the edges of the other parts are left at 0."""
-    sizes = np.bincount(graph.ends.ravel(), minlength=graph.n)[graph.ends[:, chosen]] + 1
-    counts = sizes.sum(0) if certify else np.zeros(0, np.int64)
+    degree = np.bincount(graph.ends.ravel(), minlength=graph.n)
+    counts = degree[graph.ends[:, chosen]].sum(0) + 2 if certify else np.zeros(0, np.int64)
     memory.check(100.0 * counts.sum(), "the transport plans for a gradient")
     starts = counts.cumsum() - counts
     ids, values = np.zeros((4, counts.sum()), np.int64), np.zeros((2, counts.sum()))
     distance, cost = np.zeros(len(chosen)), np.zeros(len(chosen))
     outputs = distance, cost, starts, ids, values
     if is_native:
-        _check_largest_problem(graph, chosen)
+        _check_largest_problem(graph, degree, chosen)
         threads = torch.get_num_threads()
         native.cpu.wasserstein(
             *graph, weight, alpha, chosen, *share, *outputs, threads, progress.report
@@ -69,8 +69,7 @@ def wasserstein(
     return Solution(distance, cost, Certificate(problem, *ids, *values))
 
 
-def _check_largest_problem(graph: Metric, chosen: Array) -> None:
-    degree = np.bincount(graph.ends.ravel(), minlength=graph.n)
+def _check_largest_problem(graph: Metric, degree: Array, chosen: Array) -> None:
     if degree.max(initial=0) > 2000:
         inner = graph.ends[:, degree[graph.ends].min(0) > 1]  # Leaves are folded into their hubs.
         size = np.bincount(inner.ravel(), minlength=graph.n) + 1.0

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, precision
+from rcf_torch.engines import listing, native, precision
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.operator import is_traced, needs_tape
 from rcf_torch.graph import checks
@@ -47,13 +47,11 @@ class EdgeListGraph(Graph):
             self._check_directions()
 
     def _inspect(self) -> tuple[int, float, float]:
-        """For a plain, sound list: how often it has each edge, and its extremes. Else 0 times."""
         if not (self.entries.is_cpu and native.cpu) or is_traced():
             return 0, 0, 0
-        tensors = self.edge_index.contiguous(), self.place, self.entries.contiguous()
-        sizes = len(self.place), self.storage.size, precision.rounding_tolerance(self.dtype)
-        kernel = native.typed("inspect_listing", self.entries)
-        ways, smallest, largest = kernel(*(t.data_ptr() for t in tensors), *sizes)
+        ways, smallest, largest = listing.inspect(
+            self.edge_index, self.place, self.entries, self.storage.size, self.dtype
+        )
         return 0 if ways == 1 and self._needs_both_ways else ways, smallest, largest
 
     def _check_values(self) -> None:

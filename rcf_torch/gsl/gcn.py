@@ -1,5 +1,6 @@
 """A two-layer GCN whose gradients reach the edge weights."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -66,8 +67,10 @@ class _Convolution(MessagePassing):
         if graph is None:
             return x
         if graph.messages is None:
-            return graph.weight @ x
-        return self.propagate(graph.messages, x=x, edge_weight=graph.weight)
+            others = graph.weight @ x
+        else:
+            others = self.propagate(graph.messages, x=x, edge_weight=graph.weight)
+        return others.addcmul(graph.own[:, None], x)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight[:, None] * x_j
@@ -93,8 +96,8 @@ class GCN(nn.Module):
 
     def forward(self, x: Tensor, graph: Propagation | None = None) -> Tensor:
         if graph is not None:
-            weight = nn.functional.dropout(graph.weight, self.edge_dropout, self.training)
-            graph = graph._replace(weight=weight)
+            dropped = partial(nn.functional.dropout, p=self.edge_dropout, training=self.training)
+            graph = Propagation(graph.messages, dropped(graph.weight), dropped(graph.own))
         hidden = self.first(x, graph)
         if not self.training:
             return self.second(hidden.relu_(), graph)

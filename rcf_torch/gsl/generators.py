@@ -31,8 +31,8 @@ class NeighbourGenerator(nn.Module):
         checks.points("x", x)
         points = on_sphere(precision.at_least_float32(self.embedding(x)))
         if search or self._neighbours is None:
-            edges, votes, *_ = knn_edges.find(points.detach(), self.k, None, "auto")
-            self._neighbours = Pattern.of(edges, len(x)), votes.mean(0)
+            edges, votes, both, edge_of, _ = knn_edges.find(points.detach(), self.k, None, "auto")
+            self._neighbours = Pattern.of(edges, both, edge_of, len(x)), votes.mean(0)
         pattern, share = self._neighbours
         return Adjacency(pattern, share * (1 - squared_distances(points, pattern.edges) / 2).relu())
 

@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
 
+from rcf_torch.engines.affinity import gaussian
 from rcf_torch.engines.distances import on_sphere
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.manifold.eigenmap import eigenmap
@@ -33,6 +34,7 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         "alpha": [Interval(Real, 0, 1, closed="both")],
         "affinity": [StrOptions({"nearest_neighbors", "precomputed"})],
         "metric": [StrOptions({"euclidean", "cosine"})],
+        "sharpness": [Interval(Real, 0, None, closed="left"), None],
     }
 
     def __init__(
@@ -45,9 +47,11 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         alpha: float = 0.5,
         affinity: Affinity = "nearest_neighbors",
         metric: Metric = "euclidean",
+        sharpness: float | None = None,
     ) -> None:
         self.n_neighbors, self.flow, self.n_iter, self.eta = n_neighbors, flow, n_iter, eta
         self.alpha, self.affinity, self.metric = alpha, affinity, metric
+        self.sharpness = sharpness
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -80,6 +84,7 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             self._first, self._node_of = _distinct(given)
             self._points = given if len(self._first) == len(given) else given[self._first]
             edge_index, weight = knn_graph(torch.from_numpy(self._points), self.n_neighbors)
+            weight = self._sharpened(-weight.log())
         n = len(self._first)
         if self.flow == "resistance":
             weight = resistance_flow(edge_index, weight, n_iter=self.n_iter, eta=self.eta)
@@ -89,6 +94,10 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         graph = _matrix(weight.double().numpy(), rows, columns, (n, n))
         self.affinity_matrix_ = self._with_copies(graph)
         return graph
+
+    def _sharpened(self, exponent: torch.Tensor) -> torch.Tensor:
+        usual = min(max(self.n_neighbors / 10, 1), 4)
+        return gaussian(exponent * (usual if self.sharpness is None else self.sharpness))
 
     def _with_copies(self, graph: csr_array) -> csr_array:
         """Each copy of a point hangs from the first, as firmly as its firmest neighbour."""
@@ -115,7 +124,8 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         search = NearestNeighbors(n_neighbors=count).fit(points - centre)
         distance, found = search.kneighbors(given - centre)
         square = distance.astype(np.float64) ** 2
-        weight = np.exp(-square / square.mean(1, keepdims=True).clip(min=1e-300))
+        exponent = square / square.mean(1, keepdims=True).clip(min=1e-300)
+        weight = self._sharpened(torch.from_numpy(exponent)).numpy()
         rows, shape = np.arange(len(given)).repeat(count), (len(given), len(points))
         links = _matrix(weight.ravel(), rows, found.ravel(), shape)
         return links, _find(_as_bytes(given), _as_bytes(points))
@@ -136,6 +146,8 @@ class CurvatureFlowGraph(_FlowedGraph):
         alpha: The laziness of Ollivier's walk.
         affinity: ``"precomputed"`` takes ``(n, n)`` similarities, dense or sparse, for points.
         metric: ``"euclidean"`` or ``"cosine"``.
+        sharpness: Divides the bandwidth. By default ``n_neighbors / 10``, held between 1 and 4:
+            among many neighbours, nearly equal weights would blur small clusters together.
 
     >>> from sklearn.cluster import SpectralClustering
     >>> from sklearn.pipeline import make_pipeline
@@ -192,10 +204,18 @@ class CurvatureFlowEmbedding(_FlowedGraph):
         alpha: float = 0.5,
         affinity: Affinity = "nearest_neighbors",
         metric: Metric = "euclidean",
+        sharpness: float | None = None,
     ) -> None:
         self.n_components = n_components
         super().__init__(
-            n_neighbors, flow, n_iter, eta, alpha=alpha, affinity=affinity, metric=metric
+            n_neighbors,
+            flow,
+            n_iter,
+            eta,
+            alpha=alpha,
+            affinity=affinity,
+            metric=metric,
+            sharpness=sharpness,
         )
 
     def fit(self, X: Any, y: object = None) -> Self:

@@ -57,7 +57,7 @@ def backbone(edge_index: Tensor, edge_length: Tensor, threshold: float = 1.2) ->
     """
     graph = Edges(edge_index, edge_length)
     component, length = graph.components(), graph.length.detach()
-    mean = (component.bincount(length) / component.bincount())[component]
+    mean = (component.bincount(length) / component.bincount()).take(component)
     return graph.per_entry(length > threshold * mean).to(graph.device)
 
 
@@ -124,13 +124,13 @@ def group_lengths(edge_index: Tensor, edge_length: Tensor, group: Tensor) -> Gro
         raise TypeError("group must be a vector with one integer for each node")
     graph = Edges(edge_index, edge_length, num_nodes=len(group))
     names, index = group.cpu().unique(return_inverse=True)
-    a, b = index[graph.ends]
-    known, length = (names[a] >= 0) & (names[b] >= 0), graph.length.detach()
+    a, b = index.take(graph.ends)
+    known, length = names.take(torch.minimum(a, b)) >= 0, graph.length.detach()
 
     def mean_and_count(chosen: Tensor, *sides: Tensor) -> tuple[Tensor, Tensor]:
-        owner = torch.cat([side[chosen] for side in sides])
-        count = owner.bincount(minlength=len(names))
-        mean = owner.bincount(length[chosen].repeat(len(sides)), len(names)) / count
+        owner, zeros = torch.cat(sides), length.new_zeros(len(names))
+        count = zeros.long().scatter_add(0, owner, chosen.long().repeat(len(sides)))
+        mean = zeros.scatter_add(0, owner, (length * chosen).repeat(len(sides))) / count
         return graph.returned(mean[names >= 0]), count[names >= 0].to(graph.device)
 
     inside, edges_inside = mean_and_count(known & (a == b), a)

@@ -58,8 +58,9 @@ def ollivier_curvature(
         chosen = chosen[chosen >= 0]
     with shown(progress, "Ricci curvature"):
         found = curvature_of(graph, graph.length, alpha, chosen, backend)
-    curvature = torch.zeros_like(graph.length).index_put((chosen,), found)
-    return graph.returned(graph.per_entry(curvature)[positions])
+    if edges is not None:
+        found = torch.zeros_like(graph.length).index_put((chosen,), found)
+    return graph.returned(graph.per_entry(found)[positions])
 
 
 def lly_curvature(

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import memory, native, planning, precision, transport
+from rcf_torch.engines import listing, memory, native, planning, precision, sparse, transport
 from rcf_torch.graph import checks
 
+_LONGEST = math.sqrt(torch.finfo(torch.float64).max)  # Sums of lengths stay finite.
 _BYTES_PER_NODE = 400  # mostly the searches of two threads
 
 
@@ -18,6 +19,8 @@ class Edges:
     Of parallel entries the shortest length counts, and their weights add. Self-loops and entries
     of weight 0 are no edges.
     """
+
+    is_edge: Tensor | None  # for each entry; None if all are
 
     def __init__(
         self,
@@ -43,12 +46,47 @@ class Edges:
         ]
         self.n, self.device, self.dtype = n, edge_index.device, (given or [lengths])[0].dtype
         self.entry_length, self.entries = lengths.cpu().double(), edge_index.cpu().long()
-        checks.weights("edge_weight", weights)
+        if not self._read_plain(
+            self.entry_length,
+            weights.cpu().double(),
+            min(lengths.dtype, weights.dtype, key=precision.rounding_tolerance),
+        ):
+            self._read_any(edge_length, lengths, edge_weight, weights)
 
+    def _read_plain(self, length: Tensor, weight: Tensor, finest: torch.dtype) -> bool:
+        """Whether the list is sound and has each edge once, or each both ways. If so, reads it."""
+        if not native.cpu or not len(length):
+            return False
+        entries = self.entries.contiguous()
+        pattern = native.cpu.Pattern(entries.data_ptr(), len(length), self.n)
+        edge_of = torch.from_numpy(pattern.edge_of.astype(np.int64))
+        (ways, _, longest), (other_ways, *_) = (
+            listing.inspect(entries, edge_of, values, pattern.edges + 1, finest)
+            for values in (length, weight)
+        )
+        if not (ways and other_ways and longest < _LONGEST):
+            return False
+        self.is_edge, self.edge_of = None, edge_of
+        self.ends = torch.from_numpy(np.array([pattern.low, pattern.high], np.int64))
+        self.length, self.weight = (
+            values.new_zeros(pattern.edges).scatter_add_(0, edge_of, values / ways)
+            for values in (length, weight)
+        )
+        return True
+
+    def _read_any(
+        self,
+        edge_length: Tensor | None,
+        lengths: Tensor,
+        edge_weight: Tensor | None,
+        weights: Tensor,
+    ) -> None:
+        checks.weights("edge_weight", weights)
+        n = self.n
         source, target = self.entries
-        self.is_edge = (source != target) & (weights.detach().cpu() > 0)
-        _check_lengths(self.entry_length.detach(), self.is_edge)
-        source, target = source[self.is_edge], target[self.is_edge]
+        self.is_edge = is_edge = (source != target) & (weights.detach().cpu() > 0)
+        _check_lengths(self.entry_length.detach(), is_edge)
+        source, target = source[is_edge], target[is_edge]
         keys = torch.minimum(source, target) * n + torch.maximum(source, target)
         keys, self.edge_of = map(torch.from_numpy, np.unique(keys.numpy(), return_inverse=True))
         self.ends = torch.stack([keys // max(n, 1), keys % max(n, 1)])
@@ -82,20 +120,25 @@ class Edges:
         length = self.length if length is None else length
         return transport.Metric(self.n, self.ends.numpy(), length.detach().contiguous().numpy())
 
-    def node_components(self, kept: Tensor | slice = slice(None)) -> Tensor:
+    def node_components(self, kept: Tensor | None = None) -> Tensor:
         """The connected component of each node over the kept edges, numbered from 0."""
+        present = self.length.detach() if kept is None else kept.double()
+        if native.cpu:
+            return _numbered(sparse.label_components(present, self.ends, self.n))
         import scipy.sparse.csgraph
 
-        ends = self.ends[:, kept].numpy()
+        ends = self.ends[:, present > 0].numpy()
         pattern = scipy.sparse.coo_array((np.ones(ends.shape[1]), ends), (self.n,) * 2)
         return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long()
 
     def components(self) -> Tensor:
-        """The connected component of each edge, numbered from 0."""
-        return self.node_components()[self.ends[0]].unique(return_inverse=True)[1]
+        """The connected component of each edge. Those of lone nodes are gaps in the numbers."""
+        return self.node_components().index_select(0, self.ends[0])
 
     def per_entry(self, values: Tensor, otherwise: Tensor | None = None) -> Tensor:
         """Per-edge values in the caller's order, with 0 or `otherwise` off the edges."""
+        if self.is_edge is None:
+            return values.index_select(0, self.edge_of)
         result = values.new_zeros(len(self.is_edge)) if otherwise is None else otherwise
         return result.masked_scatter(self.is_edge, values[self.edge_of])
 
@@ -103,11 +146,15 @@ class Edges:
         return values.to(self.device, self.dtype)
 
 
+def _numbered(label: Tensor) -> Tensor:
+    """The labels from 0, in the order of each one's first node."""
+    nodes = torch.arange(len(label))
+    first = nodes.scatter_reduce(0, label, nodes, "amin").index_select(0, label)
+    return (first == nodes).cumsum(0).index_select(0, first) - 1
+
+
 def _check_lengths(length: Tensor, is_edge: Tensor) -> None:
-    # The upper limit keeps sums of lengths finite.
-    if (
-        faulty := is_edge & ~((length > 0) & (length < math.sqrt(torch.finfo(length.dtype).max)))
-    ).any():
+    if (faulty := is_edge & ~((length > 0) & (length < _LONGEST))).any():
         (entry,) = checks.first_where(faulty)
         raise ValueError(
             f"edge_length[{entry}] is {float(length[entry]):g}, but lengths must be positive "

@@ -161,7 +161,7 @@ def ollivier_flow(
         curvature = curvature_of(graph, length, alpha, everything, backend)
         length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
     component = graph.components()
-    shortest = torch.zeros_like(length).scatter_reduce(
+    shortest = length.new_zeros(graph.n).scatter_reduce(
         0, component, length, "amin", include_self=False
     )
     flowed = graph.per_entry(shortest[component] / length).to(weight)
