@@ -143,7 +143,7 @@ def test_other_formats(tmp_path):
         ("a.txt", "# c\n1 2\n\n3\n4 5\n", "line 4: an edge needs two nodes"),
         ("a.txt", "3\n1 2\n4 5\n", "line 1: an edge needs two nodes"),
         ("a.txt", "1 2\n2 3 4\n4 5\n", "line 2: it has more cells"),
-        ("a.txt", "1 2\n" * 300 + "1 2 3 4 5 6\n" + "1 2\n" * 300, "line 301: 6 cells"),
+        ("a.txt", "1 2\n" * 300 + "1 2 3 4 5 6\n" + "1 2\n" * 300, "line 301: it has more cells"),
         ("a.csv", CSV.replace("0.25", "x"), "line 4: the weight is 'x'"),
         ("a.csv", CSV.replace("0.25", ""), "line 4: the weight is missing"),
         ("a.csv", CSV.replace("0.25", "-1"), "line 4: the weight is -1"),

@@ -30,6 +30,7 @@ SAVED = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "spaces": CLEAN.replace(",", " , "),
     "capitals": CLEAN.replace("id", "ID", 1).replace("label", "Label"),
+    "a line break in a title": '"Trees,\nmeasured"\n' + CLEAN,
     "unnamed index": CLEAN.removeprefix("id"),
 }
 

@@ -33,9 +33,11 @@ def run(options: Namespace) -> None:
         result = (_measured if options.command == "curvature" else _flowed)(given, options)
         if options.command == "communities":
             result = result.with_communities(given.weight)
-    _write(result, options)
-    if options.plot:
-        _plot(given, result, options)
+    try:
+        _write(result, options)
+    finally:  # `| head` must not cost the picture.
+        if options.plot:
+            _plot(given, result, options)
 
 
 def _check(options: Namespace) -> None:
@@ -97,10 +99,10 @@ def _plot(given: Network, result: Network, options: Namespace) -> None:
     if options.command == "communities":
         plots.communities(result.edge_index, result.node_values["community"], axes=first)
     else:
-        result = result if name in result.edge_values else _measured(result, options)
-        plots.graph(result.edge_index, result.edge_values[name], axes=first)
+        before = (_measured(given, options) if others else result).edge_values[name]
+        plots.graph(given.edge_index, before, axes=first)
     if others:
-        before = _measured(given, options).edge_values[name]
+        result = result if name in result.edge_values else _measured(result, options)
         plots.before_and_after(before, result.edge_values[name], axes=others[0])
         if result.history is not None:
             plots.convergence(result.history, axes=others[1])

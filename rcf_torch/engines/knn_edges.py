@@ -36,7 +36,7 @@ def _find(
     with precision.without_autocast(x):
         centred = x - _group_mean(x, sizes)
         norm = torch.linalg.vector_norm(centred, dim=1).square_()
-        variance = _group_mean(norm, sizes).expand(n).contiguous()
+        variance = _group_mean(norm[:, None], sizes)[:, 0].expand(n).contiguous()
         points = brute.Points(x, centred, norm, sizes)
         found = search.nearest(points, k, typing.cast(search.Method, method))
     if order is not None:
@@ -47,13 +47,13 @@ def _find(
 
 
 def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
-    if len(sizes) == 1:
+    if len(sizes) == 1 or not values.numel():
         return values.mean(0, keepdim=True)
+    # A bag's mean has a fixed order of summation, and is faster than segment_reduce.
     group = torch.repeat_interleave(sizes, output_size=len(values))
     starts, rows = sizes.cumsum(0) - sizes, torch.arange(len(values), device=values.device)
-    columns = values.view(len(values), -1) if values.numel() else values.new_zeros(len(values), 1)
-    means = torch.nn.functional.embedding_bag(rows, columns, starts, mode="mean")
-    return means.index_select(0, group) if values.dim() == 2 else means[:, 0].index_select(0, group)
+    means = torch.nn.functional.embedding_bag(rows, values, starts, mode="mean")
+    return means.index_select(0, group)
 
 
 def _by_kernel(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rcf_torch.arcs import first_fault, merged
 from rcf_torch.errors import check, notify
-from rcf_torch.files.sheet import Sheet, is_number, numbered, spelled_alike
+from rcf_torch.files.sheet import Sheet, is_number, spelled_alike
 from rcf_torch.network import Network
 
 _SOURCE = re.compile(r"(source|src|from|origin|start)(node)?(id)?|u|(node|id)[1a]")
@@ -29,7 +29,7 @@ def read_edge_list(sheet: Sheet, columns: Columns, header: bool | None) -> Netwo
     check(len(sheet.cells), f"{sheet.path} has no edges")
     ends = list(_named_ends(names or []) or (0, 1))
     _check_shape(sheet, names, ends)
-    arcs, nodes = numbered(sheet.cells[:, ends])
+    arcs, nodes = sheet.numbered(sheet.cells[:, ends])
     if header is None and not has_names and _may_be_names(arcs, nodes):
         notify(f"line {sheet.lines[0]} is read as an edge; if it names the columns, use --header")
     if pair := spelled_alike(nodes):
@@ -70,15 +70,15 @@ def _heading(sheet: Sheet, header: bool | None) -> tuple[int, bool]:
 
 
 def _are_nodes(sheet: Sheet, row: int, ends: tuple[int, int]) -> bool:
-    below = sheet.cells[row + 1 : row + 10_000][:, ends]
-    return any((below == sheet.cells[row, end]).any() for end in ends)
+    below = sheet.text(sheet.cells[row + 1 : row + 10_000][:, ends])
+    return any(sheet.row(row)[end] in below for end in ends)
 
 
 def _is_text_over_numbers(sheet: Sheet, row: int) -> bool:
-    below = sheet.cells[row + 1 :][-50:]
+    below = map(sheet.text, sheet.cells[row + 1 :][-50:].T)
     is_name = [
         bool(cell) and not is_number(cell) and 2 * sum(map(is_number, column)) > len(column)
-        for cell, column in zip(sheet.row(row), below.T, strict=True)
+        for cell, column in zip(sheet.row(row), below, strict=True)
     ]
     has_ids = any(map(is_number, sheet.row(row)[:2]))
     return not has_ids and (all(is_name[:2]) or any(is_name[2:]))
@@ -91,10 +91,10 @@ def _may_be_names(arcs: np.ndarray, nodes: list[str]) -> bool:
 def _check_shape(sheet: Sheet, names: list[str] | None, ends: list[int]) -> None:
     if sheet.cells.shape[1] < 2:
         raise sheet.fault(0, "an edge needs two nodes")
-    if (lacking := (sheet.cells[:, ends] == "").any(1)).any():
+    if (lacking := ~sheet.filled[:, ends].all(1)).any():
         raise sheet.fault(int(lacking.argmax()), "an edge needs two nodes")
     width = sheet.usual_width() if names is None else 1 + np.flatnonzero(names)[-1]
-    if (long := (sheet.cells[:, width:] != "").any(1)).any():
+    if (long := sheet.filled[:, width:].any(1)).any():
         raise sheet.fault(int(long.argmax()), f"it has more cells than the usual {width}")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rcf_torch.errors import UserError, check
-from rcf_torch.files.sheet import Sheet, is_number, listed, numbered, spelled_alike
+from rcf_torch.files.sheet import Sheet, is_number, listed, spelled_alike
 
 _LABEL_NAMES = "label", "class", "target", "y"
 _ID_NAMES = "id", "index", "name", "unnamed: 0"
@@ -39,19 +39,21 @@ def read_table(
     if path.suffix.lower() == ".npz":
         return _read_npz(path, fill_missing)
     sheet, names = _without_heading(Sheet.read(path, encoding))
-    if _TOTAL.fullmatch(first := sheet.row(-1)[0]) and not (sheet.cells[:-1, 0] == first).any():
+    if _TOTAL.fullmatch(first := sheet.row(-1)[0]) and first not in sheet.text(sheet.cells[:-1, 0]):
         raise sheet.fault(-1, f"{first!r} sums up the other rows: delete it")
     label_column = sheet.column(names, label) if label else _only_label(sheet, names)
     id_column = sheet.column(names, row_id) if row_id else _usual_id(names, label_column)
     others = {label_column, id_column, *(sheet.column(names, name) for name in ignore)}
-    columns = [c for c in range(len(names)) if c not in others and (sheet.cells[:, c] != "").any()]
+    columns = [c for c in range(len(names)) if c not in others and sheet.cells[:, c].any()]
     check(columns, f"{path} has no column of features")
     features = np.stack([_feature(sheet, c, names[c], fill_missing) for c in columns], 1)
     ids = _row_numbers(len(features))
     if id_column is not None:
-        codes, texts = numbered(sheet.cells[:, id_column])
+        codes, texts = sheet.numbered(sheet.cells[:, id_column])
         ids = [texts[code] for code in codes]
-    return Table(_filled(features), *_classes(path, sheet.cells[:, label_column]), ids)
+    return Table(
+        _filled(features), *_classes(path, *sheet.numbered(sheet.cells[:, label_column])), ids
+    )
 
 
 def from_arrays(features: np.ndarray, labels: np.ndarray, source: Path) -> Table:
@@ -60,7 +62,7 @@ def from_arrays(features: np.ndarray, labels: np.ndarray, source: Path) -> Table
         texts = labels.astype(str).tolist()
     else:
         texts = [str(y).removesuffix(".0") if y >= 0 else "" for y in labels.tolist()]
-    classes = _classes(source, np.array(texts, object))
+    classes = _classes(source, np.arange(len(texts)), texts)
     return Table(_filled(features), *classes, _row_numbers(len(features)))
 
 
@@ -71,7 +73,7 @@ def _row_numbers(count: int) -> list[str]:
 def _without_heading(sheet: Sheet) -> tuple[Sheet, list[str]]:
     """The rows below any title and header, and the columns' names."""
     least = max(2, sheet.usual_width() // 2 + 1)
-    top = next((r for r, row in enumerate(sheet.cells) if (row != "").sum() >= least), None)
+    top = next((r for r, row in enumerate(sheet.filled) if row.sum() >= least), None)
     if top is None:
         raise UserError(f"{sheet.path} needs a column of labels and at least one of features")
     names = sheet.row(top)
@@ -103,7 +105,7 @@ def _usual_id(names: list[str], label_column: int) -> int | None:
 
 def _feature(sheet: Sheet, column: int, name: str, fill_missing: bool) -> np.ndarray:
     if not name:
-        row = int((sheet.cells[:, column] != "").argmax())
+        row = int(sheet.filled[:, column].argmax())
         raise sheet.fault(row, f"column {column + 1} has a value, but no name in the header")
     advice = f". Empty the cell, or leave the column out with data.ignore=[{name}]"
     values = sheet.numbers(column, f"column {name}", advice)
@@ -121,9 +123,10 @@ def _filled(features: np.ndarray) -> np.ndarray:
     return np.where(missing, mean, features).astype(np.float32)
 
 
-def _classes(path: Path, cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    codes, texts = numbered(cells)
-    classes = sorted(filter(None, texts), key=lambda text: (len(text), text.casefold()))
+def _classes(path: Path, codes: np.ndarray, texts: list[str]) -> tuple[np.ndarray, list[str]]:
+    classes = sorted(
+        filter(None, dict.fromkeys(texts)), key=lambda text: (len(text), text.casefold())
+    )
     if pair := spelled_alike(classes):
         raise UserError(f"{path} has the labels {pair[0]!r} and {pair[1]!r}: spell them alike")
     place = {text: number for number, text in enumerate(classes)}

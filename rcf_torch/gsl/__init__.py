@@ -6,7 +6,7 @@ require(
     "gsl",
     "matplotlib",
     "omegaconf",
-    "pandas",
+    "pyarrow",
     "sklearn",
     "tensorboard",
     "torch_geometric",

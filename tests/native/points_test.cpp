@@ -6,6 +6,7 @@
 
 #include "../../csrc/points/distances.h"
 #include "../../csrc/points/nearest.h"
+#include "../../csrc/points/neighbour_edges.h"
 
 using namespace rcf;
 using Ids = std::vector<std::int64_t>;
@@ -31,6 +32,16 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
   cpu::Monitor monitor;
   points::Nearest(x.data(), dimensions, k, distance.data(), found.data())
       .run(group_ends, 2, monitor);
+
+  const points::NeighbourEdges edges(found.data(), n, k, k);
+  const std::size_t entries = 2 * edges.edges();
+  Ids sides(entries), both(2 * entries), edge_of(entries);
+  const auto votes = std::make_unique<bool[]>(entries);
+  edges.write(sides.data(), votes.get(), both.data(), edge_of.data());
+  for (std::size_t i = 0; i < entries; ++i) {
+    const auto [low, high] = std::minmax(both[i], both[entries + i]);
+    if (sides[edge_of[i]] != low || sides[entries / 2 + edge_of[i]] != high) return false;
+  }
 
   for (int row = 0, first = 0, group = 0; row < n; ++row) {
     if (row == group_ends[group]) first = row, ++group;
