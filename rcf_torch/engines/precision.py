@@ -5,23 +5,23 @@ import contextlib
 import torch
 from torch import Tensor
 
-# Beyond these, a share w/d or a gradient 1/R² leaves the range of the type.
-_EXTREME_AND_SPAN = {torch.float32: (1e18, 1e31), torch.float64: (1e150, 1e300)}
+# Beyond these, a share w/d or a gradient 1/R² leaves the range of float32.
+_FLOAT32_EXTREME = 1e18
+_FLOAT32_SPAN = 1e31
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
 
-def can_work_with(dtype: torch.dtype, smallest: float, largest: float) -> bool:
-    """Whether positive weights of this range are safe in float32 or float64."""
-    extreme, span = _EXTREME_AND_SPAN[dtype]
-    return 1 / extreme <= smallest and largest <= min(extreme, smallest * span)
-
-
 def wide_enough(weight: Tensor, smallest: float, largest: float) -> Tensor:
     """`weight`, in float64 if its positive entries span more than float32 can work with."""
-    return weight if can_work_with(torch.float32, smallest, largest) else weight.double()
+    fits = (
+        smallest >= 1 / _FLOAT32_EXTREME
+        and largest <= _FLOAT32_EXTREME
+        and largest <= smallest * _FLOAT32_SPAN
+    )
+    return weight if fits else weight.double()
 
 
 def for_exact_products(tensor: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, precision
+from rcf_torch.engines import native
 from rcf_torch.engines.geometry import FlowOptions
 
 
@@ -124,11 +124,7 @@ def flow_stayed_in_range(
     if is_short or not native.can_read(after):
         return
     returned = after.detach().to(dtype)
-    if not (
-        returned.isfinite().all()
-        and returned.count_nonzero() == before.count_nonzero()
-        and precision.can_work_with(after.dtype, *positive_range(after))
-    ):
+    if not (returned.isfinite().all() and returned.count_nonzero() == before.count_nonzero()):
         raise ValueError(
             f"the weights leave the range of {dtype} within {options.steps} steps of eta="
             f"{options.eta:g}. With hubs or leaves a flow never settles: take fewer steps"

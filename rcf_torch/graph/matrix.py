@@ -18,7 +18,7 @@ class MatrixGraph(Graph):
     def __init__(self, matrix: Tensor, pairs: Tensor | None, is_native: bool) -> None:
         n = matrix.shape[-1]
         dense.check_size(n, is_native)
-        memory.check_like(matrix, 3 * matrix.numel(), "the resistances of these matrices")
+        memory.check_like(matrix, matrix.numel() + n * n, "the resistances of these matrices")
         self.layout, self.is_native = DenseLayout(is_native), is_native
         self.dtype, self.device, self.pairs = matrix.dtype, matrix.device, pairs
         self.matrices = precision.at_least_float32(matrix)
