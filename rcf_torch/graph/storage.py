@@ -26,7 +26,8 @@ class DenseStorage(Storage):
         dense.check_size(n, is_native)
         self.layout, self.device = DenseLayout(is_native), pairs.device
         self.n, self.size = n, n * n
-        self.places = pairs.amax(0).add_(pairs.amin(0), alpha=n)
+        source, target = pairs[0], pairs[1]
+        self.places = torch.maximum(source, target).add_(torch.minimum(source, target), alpha=n)
 
     def arrange(self, by_place: Tensor) -> Tensor:
         upper = by_place.view(self.n, self.n)

@@ -63,7 +63,7 @@ class SparsifyByResistance(Transform):
     def forward(self, data: Data) -> Data:
         checks.finite("edges_per_node", self.edges_per_node, least=1)
         edges, weight = edges_of(data).long(), numbers(data, self.weight)
-        low, high = edges.aminmax(dim=0)
+        low, high = torch.minimum(*edges), torch.maximum(*edges)
         keys, edge = (low * data.num_nodes + high).unique(return_inverse=True)
         load = (weight * effective_resistance(edges, weight)).masked_fill(weight == 0, 0)
         by_way = load.new_zeros(2 * len(keys)).index_add(0, 2 * edge + (edges[0] == low), load)
