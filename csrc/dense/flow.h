@@ -48,6 +48,8 @@ template <class V>
 struct EdgeGradient {
   V curvature, log_stiffness;
 };
+template <class V>  // CMake before 3.25.2 compiles CUDA as C++17, which needs this guide.
+EdgeGradient(V, V) -> EdgeGradient<V>;
 
 template <class T, class V>
 RCF_INLINE Edges<V> edges_at(const FlowRecord<T>& record, int i, At<T, V> at) {
