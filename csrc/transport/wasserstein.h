@@ -17,6 +17,7 @@ namespace rcf::transport {
 class Wasserstein {
  public:
   static constexpr std::size_t kBatchEntries = 20 << 20;  // also the most labels
+  static constexpr double kEntriesWorthANodesLabels = 3000;
 
   Wasserstein(const Metric& graph, const double* weight, double alpha, const Results& results,
               int threads, cpu::Monitor& monitor)
@@ -121,6 +122,7 @@ class Wasserstein {
     const double mean_support = double(walks_.support.items.size()) / graph_.nodes;
     const double total = double(starts_.back());
     if (total < 8 * mean_support * mean_support * double(tasks_.size())) return std::nullopt;
+    if (total < kEntriesWorthANodesLabels * graph_.nodes) return std::nullopt;
     // Giving up after this many reads wastes only a small share of the time.
     return label_by_hubs(walks_, walks_.hubs_first(order_), graph_.nodes, 4 * total, most_labels,
                          monitor_);

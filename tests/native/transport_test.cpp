@@ -62,7 +62,7 @@ bool costs_agree(int n, int count, int decades, double alpha) {
 }
 
 int main() {
-  for (const int n : {2, 5, 40, 300}) {
+  for (const int n : {2, 5, 40, 200}) {
     for (const int count : {0, n, 4 * n}) {
       for (const int decades : {0, 1, 12}) {
         if (costs_agree(n, count, decades, 0.5) && costs_agree(n, count, decades, 0)) continue;
@@ -70,6 +70,10 @@ int main() {
         return EXIT_FAILURE;
       }
     }
+  }
+  if (!costs_agree(600, 2400, 2, 0.5)) {  // Only this one has hubs large enough to be labelled.
+    std::puts("costs differ with hub labels");
+    return EXIT_FAILURE;
   }
   std::puts("transport costs agree");
 }
