@@ -68,7 +68,8 @@ def _by_kernel(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 def _by_twin(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     n = len(found)
     chooser = torch.arange(n, device=found.device)[:, None].expand_as(found)
-    chooser, chosen = chooser[chooser != found], found[chooser != found]
+    real = chooser != found
+    chooser, chosen = chooser[real], found[real]
     keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)
     keys, edge = keys.unique(return_inverse=True)
     ends = torch.stack([keys // n, keys % n])

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from rcf_torch.errors import check, check_choice
 
 VARIANTS = ("mlp", "knn-gcn", "slaps", "flow", "flow+loss")
-BUILT_IN = ("wine", "cancer", "digits")
+# The sets that come with scikit-learn, and its loader of each.
+BUILT_IN = {"wine": "load_wine", "cancer": "load_breast_cancer", "digits": "load_digits"}
 
 
 @dataclass

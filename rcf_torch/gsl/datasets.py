@@ -9,9 +9,7 @@ from sklearn.preprocessing import scale
 
 from rcf_torch.errors import check
 from rcf_torch.files.table import Table, from_arrays, read_table
-from rcf_torch.gsl.config import Data
-
-_LOADERS = {"wine": "load_wine", "cancer": "load_breast_cancer", "digits": "load_digits"}
+from rcf_torch.gsl.config import BUILT_IN, Data
 
 
 class Split(NamedTuple):
@@ -31,7 +29,7 @@ def load(data: Data) -> Table:
             encoding=data.encoding,
         )
     else:
-        loader = getattr(sklearn.datasets, _LOADERS[str(data.name)])
+        loader = getattr(sklearn.datasets, BUILT_IN[str(data.name)])
         features, labels = loader(return_X_y=True)
         table = from_arrays(features, labels, Path(str(data.name)))
     check(len(table.classes) > 1, f"the labels must have two classes or more, not {table.classes}")

@@ -17,7 +17,7 @@ from rcf_torch.engines.distances import on_sphere
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.manifold.eigenmap import eigenmap
 from rcf_torch.resistance import resistance_flow
-from rcf_torch.ricci.flow import ollivier_flow
+from rcf_torch.ricci.flow import check_ollivier_flow, ollivier_flow
 
 Flow = Literal["resistance", "ollivier"] | None
 Affinity = Literal["nearest_neighbors", "precomputed"]
@@ -73,6 +73,8 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _fit_graph(self, X: Any) -> csr_array:
         """The flowed graph of the nodes. Also sets `affinity_matrix_`, that of the rows."""
         self._validate_params()
+        if self.flow == "ollivier":
+            check_ollivier_flow(self.n_iter, self.eta, self.alpha)
         given = self._checked(X, reset=True)
         if self.affinity == "precomputed":
             entries = scipy.sparse.coo_array(check_symmetric(given))

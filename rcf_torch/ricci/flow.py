@@ -134,11 +134,20 @@ def dgsl_ocf(
     >>> edge_weight.max()
     tensor(1.)
     """
+    check_ollivier_flow(n_iter, eta, alpha)
     edge_index, weight = knn_graph(
         x, k, batch=batch, metric=metric, bandwidth=bandwidth, method=method
     )
     with shown(progress, "Ollivier flow", n_iter):
         return edge_index, ollivier_flow(edge_index, weight, n_iter, eta, alpha, backend)
+
+
+def check_ollivier_flow(n_iter: int, eta: float, alpha: float) -> None:
+    checks.count("n_iter", n_iter)
+    checks.finite("eta", eta, least=0)
+    if eta > 1:
+        raise ValueError(f"eta must be at most 1, or a length could turn negative; it is {eta}")
+    check_alpha(alpha)
 
 
 def ollivier_flow(
@@ -149,12 +158,7 @@ def ollivier_flow(
     alpha: float,
     backend: Backend = "auto",
 ) -> Tensor:
-    """The flow of `dgsl_ocf`, on any positive weights. Self-loops come back as nearly 0."""
-    checks.count("n_iter", n_iter)
-    checks.finite("eta", eta, least=0)
-    if eta > 1:
-        raise ValueError(f"eta must be at most 1, or a length could turn negative; it is {eta}")
-    check_alpha(alpha)
+    """The flow of `dgsl_ocf`, for checked options. Self-loops come back as nearly 0."""
     graph = Edges(edge_index, 1 / weight.double())
     length, everything = graph.length, torch.arange(len(graph.length))
     for _ in range(n_iter):
