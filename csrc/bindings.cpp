@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 
+#include "dense/curvature_jobs.h"
 #include "dense/layer_jobs.h"
 #include "dense/loss_jobs.h"
 
@@ -17,12 +18,16 @@
 #else
 #include "cpu/launch.h"
 #include "points/distances.h"
+#include "points/local_weights.h"
 #include "points/nearest.h"
 #include "points/neighbour_edges.h"
+#include "points/tree.h"
 #include "sparse/curvature.h"
+#include "sparse/front_tree.h"
 #include "sparse/listing.h"
 #include "sparse/minimum_degree.h"
 #include "sparse/multifrontal.h"
+#include "sparse/small_components.h"
 #include "transport/routes.h"
 #include "transport/wasserstein.h"
 #endif
@@ -87,6 +92,8 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::Inspect, A, A, int, double>(module, "inspect");
   bind_job<rcf::Resistance, A, A, A, int>(module, "resistance");
   bind_job<rcf::ResistanceBackward, A, A, A, A, int>(module, "resistance_backward");
+  bind_job<rcf::CurvatureForward, A, A, A, A, A, int>(module, "curvature");
+  bind_job<rcf::CurvatureBackward, A, A, A, A, A, int>(module, "curvature_backward");
   bind_job<rcf::FlowForward, A, A, A, int, int, int, double, bool, bool>(module, "flow");
   bind_job<rcf::FlowBackward, A, A, A, A, int, int, double, bool, bool>(module, "flow_backward");
   bind_job<rcf::LossForward, A, A, A, A, int, double>(module, "loss");
@@ -123,6 +130,23 @@ void bind_points(nb::module_& module) {
                   Nearest<T>(field<T>(x), dimensions, k, field<T>(distance),
                              field<std::int64_t>(found))
                       .run({field<std::int64_t>(group_ends), groups}, threads, monitor);
+                });
+  bind_typed<T>(module, "tree",
+                [](A x, A group_sizes, A found, A variance, int dimensions, std::size_t groups,
+                   int k, int threads, nb::handle report) {
+                  auto monitor = monitor_for(report);
+                  Tree<T>(field<T>(x), dimensions, k)
+                      .run({field<std::int64_t>(group_sizes), groups}, field<std::int64_t>(found),
+                           field<T>(variance), threads, monitor);
+                });
+  // With an incoming gradient it reads `weight` and writes `by_distance`.
+  bind_typed<T>(module, "local_weights",
+                [](A distance, A ends, A votes, A variance, A weight, A incoming, A by_distance,
+                   int edges, int points) {
+                  LocalWeights<T> weights(field<T>(distance), field<std::int64_t>(ends),
+                                          field<T>(votes), field<T>(variance), edges, points);
+                  if (!incoming) return weights.forward(field<T>(weight));
+                  weights.backward(field<T>(weight), field<T>(incoming), field<T>(by_distance));
                 });
   bind_typed<T>(
       module, "distances",
@@ -200,6 +224,18 @@ void bind_sparse_kernels(nb::module_& module) {
           WithoutGil());
 }
 
+template <class Planner>
+auto bind_planner(nb::module_& module, const char* name) {
+  return nb::class_<Planner, rcf::sparse::Fronts>(module, name)
+      .def(
+          "write_plan",
+          [](const Planner& self, Address plan, Address ends, Address edge_of) {
+            self.write_plan(
+                {field<int>(plan), field<std::int64_t>(ends), field<std::int64_t>(edge_of)});
+          },
+          WithoutGil());
+}
+
 void bind_sparse(nb::module_& module) {
   using namespace rcf::sparse;
   using Array = nb::ndarray<nb::numpy, const int, nb::ndim<1>, nb::c_contig>;
@@ -221,25 +257,30 @@ void bind_sparse(nb::module_& module) {
       .def_prop_ro("neighbours", [=](const Pattern& p) { return view(p.neighbours.items); })
       .def(
           "by_minimum_degree",
-          [](const Pattern& p) { return FrontTree(p, MinimumDegree::order(p)); }, WithoutGil())
+          [](const Pattern& p) { return FrontTree(p, MinimumDegree::order(p)); }, WithoutGil(),
+          nb::keep_alive<0, 1>())
       .def(
           "in_order",
           [](const Pattern& p, const Array& order) {
             return FrontTree(p, Ints(order.data(), order.data() + order.size()));
           },
-          WithoutGil())
-      .def("plan_size", plan_size)
+          WithoutGil(), nb::keep_alive<0, 1>());
+  nb::class_<Fronts>(module, "Fronts")
+      .def_ro("edges", &Fronts::edges)
+      .def_prop_ro("plan_size", plan_size)
+      .def_prop_ro("cycles", &Fronts::cycles)
+      .def_prop_ro("largest_front", &Fronts::largest_front)
+      .def_prop_ro("peak_numbers", &Fronts::peak_numbers);
+  bind_planner<FrontTree>(module, "FrontTree");
+  bind_planner<SmallComponents>(module, "SmallComponents")
+      .def_ro("are_all", &SmallComponents::are_all)
       .def(
-          "write_plan",
-          [](const Pattern& p, const FrontTree& tree, Address plan, Address ends, Address edge_of) {
-            write_plan(p, tree, field<int>(plan), field<std::int64_t>(ends),
-                       field<std::int64_t>(edge_of));
+          "__init__",
+          [](SmallComponents* self, Address pairs, int count, int nodes) {
+            const auto* source = field<std::int64_t>(pairs);
+            new (self) SmallComponents(source, source + count, count, nodes);
           },
           WithoutGil());
-  nb::class_<FrontTree>(module, "FrontTree")
-      .def_prop_ro("cycles", &FrontTree::cycles)
-      .def_prop_ro("largest_front", &FrontTree::largest_front)
-      .def_prop_ro("peak_numbers", &FrontTree::peak_numbers);
   bind_sparse_kernels<float>(module);
   bind_sparse_kernels<double>(module);
 }

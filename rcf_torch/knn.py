@@ -38,7 +38,7 @@ def knn_graph(
         metric: ``"cosine"`` first scales each point to length 1; zeros are orthogonal to the rest.
         bandwidth: ``"local"`` is ``t_ij = σ_i σ_j``, with ``σ_i`` the root mean square distance
             from i to its neighbours. A number is one ``t`` for all.
-        method: ``"auto"`` picks ``"tree"`` in few dimensions and else ``"brute"``; both are exact.
+        method: ``"auto"`` picks the faster of ``"tree"`` and ``"brute"``, which are both exact.
             ``"faiss"`` is exact up to float32 rounding, and ``"faiss-approximate"`` is not.
 
     Returns:
@@ -52,8 +52,7 @@ def knn_graph(
     tensor([[0, 1, 1, 2],
             [1, 0, 2, 1]])
     """
-    edge_index, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
-    return edge_index, weight.to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
+    return _both_ways(*_knn_graph(x, k, batch, metric, bandwidth, method), x.dtype)
 
 
 def dgsl_rcf(
@@ -80,36 +79,32 @@ def dgsl_rcf(
     tensor(1.)
     """
     options = flow_options(n_iter, eta, rule)
-    edge_index, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
+    edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
     with shown(progress, "Resistance flow", n_iter):
-        graph = read(edge_index, weight, x.shape[0], backend)
+        graph = read(edges.ends, weight, x.shape[0], backend)
         weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
-    return edge_index, weight.to(x.dtype).clamp(min=torch.finfo(x.dtype).tiny)
+    return _both_ways(edges, weight, x.dtype)
 
 
 def _knn_graph(
     x: Tensor, k: int, batch: Tensor | None, metric: Metric, bandwidth: float | str, method: Method
-) -> tuple[Tensor, Tensor]:
+) -> tuple[knn_edges.Edges, Tensor]:
+    """With one weight for each undirected edge."""
     _check(x, k, batch, metric, bandwidth, method)
     x = precision.at_least_float32(x)
     if metric == "cosine":
         x = on_sphere(x)
-    ends, votes, edge_index, edge_of, variance = knn_edges.find(x.detach(), int(k), batch, method)
-    distance = squared_distances(x, ends)
+    edges = knn_edges.find(x, int(k), batch, method)
+    distance = squared_distances(x, edges.ends)
     if isinstance(bandwidth, str):
-        zeros, chooser = x.new_zeros(x.shape[0]), ends.flatten()
-        total = zeros.scatter_add(0, chooser, (votes * distance).flatten())
-        count = zeros.scatter_add(0, chooser, votes.flatten()).clamp(min=1)
-        sharp = affinity.sharpness(total / count, variance)
-        # Distance 0 is weight 1 whatever σ is, and must not meet 1/σ² in the backward pass.
-        exponent = (
-            distance.masked_fill(distance == 0, 0)
-            * sharp.index_select(0, ends[0])
-            * sharp.index_select(0, ends[1])
-        )
-    else:
-        exponent = distance / bandwidth
-    return edge_index, affinity.gaussian(exponent).index_select(0, edge_of)
+        return edges, affinity.local_weights(distance, edges.ends, edges.votes, edges.variance)
+    return edges, affinity.gaussian(distance / bandwidth)
+
+
+def _both_ways(edges: knn_edges.Edges, weight: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    if weight.dtype is not dtype:  # No chosen edge may vanish in half precision.
+        weight = weight.to(dtype).clamp(min=torch.finfo(dtype).tiny)
+    return edges.both, weight.index_select(0, edges.edge_of)
 
 
 def _check(

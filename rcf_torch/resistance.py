@@ -8,7 +8,6 @@ from rcf_torch.engines import geometry
 from rcf_torch.engines.native import Backend
 from rcf_torch.engines.progress import shown
 from rcf_torch.graph import Plan, checks, read
-from rcf_torch.graph.base import Graph
 
 Rule = Literal["stable", "paper"]
 
@@ -81,7 +80,10 @@ def resistance_curvature(
     >>> resistance_curvature(torch.tensor([[0, 0, 0], [1, 2, 3]])).node
     tensor([-0.5000,  0.5000,  0.5000,  0.5000])
     """
-    return _measure(graph, edge_weight, num_nodes, backend, progress)[0]
+    with shown(progress, "Resistance curvature"):
+        given = read(graph, edge_weight, num_nodes, backend)
+        node, edge, _ = given.measure()
+    return Curvature(given.returned(node), given.per_edge(edge))
 
 
 def resistance_flow(
@@ -168,21 +170,10 @@ def resistance_and_curvature(
     progress: bool = False,
 ) -> tuple[Tensor, Curvature]:
     """Both from one elimination. The resistance is 0 where there is no edge."""
-    curvature, given, measured = _measure(edge_index, edge_weight, num_nodes, backend, progress)
-    return given.per_edge(measured.resistance * measured.is_edge), curvature
-
-
-def _measure(
-    graph: Tensor | Plan,
-    edge_weight: Tensor | None,
-    num_nodes: int | None,
-    backend: Backend,
-    progress: bool,
-) -> tuple[Curvature, Graph, geometry.Geometry]:
     with shown(progress, "Resistance curvature"):
-        given = read(graph, edge_weight, num_nodes, backend)
-        measured = geometry.Geometry(given.layout, given.weight())
-    return Curvature(given.returned(measured.node), given.per_edge(measured.edge)), given, measured
+        given = read(edge_index, edge_weight, num_nodes, backend)
+        node, edge, resistance = given.measure()
+    return given.per_edge(resistance), Curvature(given.returned(node), given.per_edge(edge))
 
 
 def flow_options(

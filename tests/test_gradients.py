@@ -5,10 +5,11 @@ import functools
 import graphs
 import pytest
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import rcf_torch as rcf
+from rcf_torch.resistance import resistance_and_curvature
 
 
 def curvatures(*args, **options):
@@ -41,6 +42,22 @@ def test_first_and_second_derivatives(engine, function):
     run = functools.partial(engine, function, edge_index, num_nodes=13)
     assert gradcheck(run, weight.requires_grad_())
     assert gradgradcheck(run, weight, fast_mode=True)
+
+
+def test_resistances_that_come_with_the_curvature_have_their_gradient(engine):
+    edge_index, weight = two_components()
+
+    def both(*args, **options):
+        resistance, (node, edge) = resistance_and_curvature(*args, **options)
+        return resistance, resistance * edge + node[args[0][0]]
+
+    assert gradcheck(lambda w: engine(both, edge_index, w, 13), weight.requires_grad_())
+
+
+def test_a_forward_mode_tangent_is_refused_and_not_dropped():
+    weight = graphs.random_matrix(6)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        rcf.effective_resistance(forward_ad.make_dual(weight, weight))
 
 
 def test_gradient_matches_the_closed_form(engine):
@@ -135,11 +152,15 @@ def operator_calls(device):
     x = torch.randn(7, 3, device=device, dtype=torch.float64, requires_grad=True)
     pairs = graphs.path(7).to(device)
     ops = torch.ops.rcf_torch
+    ends, votes, *_, variance = ops.knn_edges(x.detach().cpu(), 2, None, "auto")
+    distance = torch.rand_like(votes[0], requires_grad=True)
     return [
+        (ops.local_weights, (distance, ends, votes, variance)),
         (ops.dense_resistance, (weight, True)),
         (ops.dense_resistance, (weight, False)),
         (ops.dense_components, (weight.detach(), True)),
         (ops.dense_flow, (weight, 2, 2, 0.5, False, True)),
+        (ops.dense_curvature, (weight,)),
         (ops.dense_loss, (weight, 0.3)),
         (ops.flow_layer, (x, 2, 3, 2, 0.5, 0.1)),
         (ops.squared_distances, (x, pairs)),
@@ -159,7 +180,8 @@ def test_opcheck_of_the_backward_operators(device):
         x, name = x.detach(), op.__name__
         outputs = op(x, *options)
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        saved = outputs if name == "dense_flow" else outputs[1:]
-        incoming = [torch.randn_like(y) for y in outputs[: 2 if name == "flow_layer" else 1]]
+        saved = outputs[{"dense_flow": 0, "local_weights": 0, "dense_curvature": 3}.get(name, 1) :]
+        results = outputs[: {"flow_layer": 2, "dense_curvature": 3}.get(name, 1)]
+        incoming = [torch.randn_like(y) for y in results]
         backward = getattr(torch.ops.rcf_torch, f"{name}_backward").default
         torch.library.opcheck(backward, (x, *saved, *incoming, *options))

@@ -43,20 +43,32 @@ def test_batches_follow_the_definition(device, method, sizes, k):
     assert (keys.diff() > 0).all()
 
 
+@pytest.mark.parametrize("method", EXACT)
 @given(
-    st.lists(st.sampled_from([1, 3, 40, 600]), min_size=1, max_size=4), st.sampled_from([5, 300])
+    sizes=st.lists(st.sampled_from([1, 3, 40, 600]), min_size=1, max_size=4),
+    dimensions=st.sampled_from([5, 300]),
+    k=st.sampled_from([4, 35]),
 )
-def test_the_kernels_match_their_twins(sizes, dimensions):
+def test_the_kernels_match_their_twins(method, sizes, dimensions, k):
     batch = torch.repeat_interleave(torch.tensor(sizes))
-    x = torch.randn(len(batch), dimensions, requires_grad=True)
+    x = torch.randn(len(batch), dimensions, dtype=torch.float64, requires_grad=True)
 
     def results():
-        edge_index, weight = rcf.knn_graph(x, 4, batch=batch, method="brute")
+        edge_index, weight = rcf.knn_graph(x, k, batch=batch, method=method)
         return edge_index, weight, torch.autograd.grad(weight.square().sum(), x)
 
     with mock.patch("rcf_torch.engines.native.cpu", None):
         expected = results()
     assert_close(results(), expected)
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_near_duplicates_meet_the_floor_of_the_bandwidth(method):
+    x = torch.randn(10, 3, dtype=torch.float64).repeat(4, 1)
+    x += 1e-7 * torch.randn_like(x)
+    (source, target), weight = rcf.knn_graph(x, 3, method=method)
+    floor = 1e-12 * x.var(0, correction=0).sum()
+    assert_close(weight, torch.exp(-(x[source] - x[target]).square().sum(1) / floor))
 
 
 def test_rows_of_zeros_are_nobodys_nearest_cosine():

@@ -129,9 +129,11 @@ def test_three_pairs_on_a_path_of_a_million_nodes(native):
         assert_close(resistance, weight.new_tensor([999_999, 500_000, 1]), rtol=1e-9, atol=0)
 
 
-def test_a_batch_of_small_graphs_flows_as_each_would_alone(native):
-    parts = [graphs.random_graph(20 + i % 40) for i in range(200)]
-    joined = torch.cat([edge_index + 60 * i for i, (edge_index, _) in enumerate(parts)], 1)
+@pytest.mark.parametrize("largest", [64, 65])  # The first needs no ordering.
+def test_a_batch_of_small_graphs_flows_as_each_would_alone(native, largest):
+    parts = [graphs.random_graph(largest - i % 60) for i in range(200)]
+    joined = torch.cat([edge_index + 70 * i for i, (edge_index, _) in enumerate(parts)], 1)
+    joined = torch.randperm(70 * 200)[joined]
     flowed = native(rcf.resistance_flow, joined, torch.cat([w for _, w in parts]), n_iter=2)
     assert_close(flowed, torch.cat([rcf.resistance_flow(*part, n_iter=2) for part in parts]))
 

@@ -56,8 +56,11 @@ RCF_INLINE auto lane_max(V x) {
 
 template <class Mask>
 RCF_INLINE bool any_lane(Mask mask) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof mask == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
+#endif
 #if defined(__AVX2__)
-  if constexpr (sizeof mask == 32) return _mm256_movemask_pd(__m256d(mask));
+  if constexpr (sizeof mask == 32) return _mm256_movemask_ps(__m256(mask));
 #endif
   return fold(mask, [](auto a, auto b) { return a | b; });
 }

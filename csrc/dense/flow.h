@@ -33,6 +33,11 @@ struct FlowRecord {
   }
 };
 
+template <class V>
+struct EdgeGradient {
+  V ends, resistance;
+};
+
 // The edges of one row at one position.
 template <class V>
 struct Edges {
@@ -42,14 +47,13 @@ struct Edges {
   RCF_INLINE V curvature() const { return 2 * ends * conductance; }
   // max(2/R, |κ|): the stable rule divides by the largest of these.
   RCF_INLINE V stiffness() const { return 2 * larger(V{} + 1, magnitude(ends)) * conductance; }
-};
 
-template <class V>
-struct EdgeGradient {
-  V curvature, log_stiffness;
+  RCF_INLINE EdgeGradient<V> through(V by_curvature, V by_log_stiffness) const {
+    const V by_ends = by_curvature * (2 * conductance);
+    return {by_ends + only(magnitude(ends) > 1, by_log_stiffness / ends),
+            -(by_ends * ends + by_log_stiffness) * conductance};
+  }
 };
-template <class V>  // CMake before 3.25.2 compiles CUDA as C++17, which needs this guide.
-EdgeGradient(V, V) -> EdgeGradient<V>;
 
 template <class T, class V>
 RCF_INLINE Edges<V> edges_at(const FlowRecord<T>& record, int i, At<T, V> at) {
@@ -81,6 +85,12 @@ struct Flow {
             {arena.take(n), arena.take(n)}};
   }
 
+  // For jobs that only look at one set of weights.
+  template <class Team>
+  static RCF_INLINE Flow take(Arena<T>& arena, int n, T* tape) {
+    return take<Team>(arena, n, {1, 0, false, true}, tape, 1);
+  }
+
   RCF_INLINE FlowRecord<T> record(int step) const {
     Arena<T> arena{tape + step % slots * FlowRecord<T>::size(n)};
     return FlowRecord<T>::take(arena, n);
@@ -106,9 +116,9 @@ struct Flow {
     for (int step = options.steps - 1; step >= 0; --step) retreat(team, record(step), credit);
   }
 
-  // Fills in a record from its weights, and leaves each node's number of edges in by_node[0].
+  // Fills in a record's resistances, components and node curvatures from its weights.
   template <class Team>
-  RCF_KERNEL void measure(Team& team, const FlowRecord<T> now) const {
+  RCF_KERNEL void measure_nodes(Team& team, const FlowRecord<T> now) const {
     network.load(team, now.weight);
     network.solve(team, now.component);
     team.rows(n, [&](int i, auto row) {
@@ -119,7 +129,12 @@ struct Flow {
       });
       row.put(now.node[i], 1 - load / 2);
     });
+  }
 
+  // Fills in all of it, and leaves each node's number of edges in by_node[0].
+  template <class Team>
+  RCF_KERNEL void measure(Team& team, const FlowRecord<T> now) const {
+    measure_nodes(team, now);
     T *const count = by_node[0], *const total = by_node[1], *const stiffest = by_node[2];
     team.rows(n, [&](int i, auto row) {
       T sums[2];
@@ -151,11 +166,9 @@ struct Flow {
       row.put(node_gradient[i], row.sum([&](auto at) {
         const auto edges = edges_at(now, i, at);
         const auto by = of_edge(i, at, edges);
-        const auto by_ends = by.curvature * (2 * edges.conductance);
         at.store(network.values(), i, edges.weight);
-        at.store(network.tangents(), i,
-                 -(by_ends * edges.ends + by.log_stiffness) * edges.conductance);
-        return by_ends + only(magnitude(edges.ends) > 1, by.log_stiffness / edges.ends);
+        at.store(network.tangents(), i, by.resistance);
+        return by.ends;
       }));
     });
 
@@ -242,9 +255,9 @@ struct Flow {
         [&](int i, auto at, auto edges) {
           const int root = int(now.component[i]);
           const T rate = step_rate(now, root);
-          return EdgeGradient{
+          return edges.through(
               (push_gradient(i, at, edges, rate, now.mean[root]) - mean_gradient[root]) * rate,
-              only(ties_with(edges.stiffness(), now.scale[root]), at.all(tie_gradient[root]))};
+              only(ties_with(edges.stiffness(), now.scale[root]), at.all(tie_gradient[root])));
         },
         [&](int i, auto at, auto weight, auto by_weight) {
           at.store(credit, i, at(credit, i) + only(weight != 0, weight * by_weight));

@@ -21,6 +21,12 @@ RCF_INLINE T symmetric_part(const T* square, int n, int i, int j) {
   return square[i * n + j] / 2 + square[j * n + i] / 2;
 }
 
+// The symmetric part without its diagonal.
+template <class Team, class T>
+RCF_KERNEL void copy_edges(Team& team, const T* square, Matrix<T> edges, int n) {
+  team.pairs(n, [&](int i, int j) { edges[i][j] = i == j ? 0 : symmetric_part(square, n, i, j); });
+}
+
 RCF_INLINE double sweep_work(int n) { return 0.5 * n * n * (n + 40.0); }
 
 // Whether the processor, which is flushing subnormals, would lose this weight.
@@ -155,8 +161,8 @@ struct FlowForward {
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
     flow.tape += graph * slots * FlowRecord<T>::size(n);
     const T* w = nth_square(weight, graph, n);
-    const Matrix<T> out{nth_square(result, graph, n), n}, start = flow.weights(0, out);
-    team.pairs(n, [&](int i, int j) { start[i][j] = i == j ? 0 : symmetric_part(w, n, i, j); });
+    const Matrix<T> out{nth_square(result, graph, n), n};
+    copy_edges(team, w, flow.weights(0, out), n);
     flow.forward(team, out);
     team.items(n, [&](int i) { out[i][i] = w[i * n + i]; });
   }

@@ -25,16 +25,14 @@ struct LossForward {
 
   template <class Team>
   RCF_INLINE Flow<T> take(Arena<T>& arena) const {
-    return Flow<T>::template take<Team>(arena, n, {1, 0, false, true}, tape, 1);
+    return Flow<T>::template take<Team>(arena, n, tape);
   }
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
     flow.tape += graph * FlowRecord<T>::size(n);
     const FlowRecord<T> now = flow.record(0);
-    const T* w = nth_square(weight, graph, n);
-    team.pairs(n,
-               [&](int i, int j) { now.weight[i][j] = i == j ? 0 : symmetric_part(w, n, i, j); });
+    copy_edges(team, nth_square(weight, graph, n), now.weight, n);
     flow.measure(team, now);
 
     T *const count = flow.by_node[0], *const degree = flow.by_node[1],
@@ -73,7 +71,7 @@ struct LossBackward {
 
   template <class Team>
   RCF_INLINE Flow<Dual<T>> take(Arena<T>& arena) const {
-    return Flow<Dual<T>>::template take<Team>(arena, n, {1, 0, false, true}, tape, 1);
+    return Flow<Dual<T>>::template take<Team>(arena, n, tape);
   }
 
   template <class Team>
@@ -106,7 +104,9 @@ struct LossBackward {
     T* const out = nth_square(gradient, graph, n);
     flow.pull_back(
         team, now,
-        [&](int i, auto at, auto edges) { return EdgeGradient{by_curvature(i, edges), at.all(0)}; },
+        [&](int i, auto at, auto edges) {
+          return edges.through(by_curvature(i, edges), at.all(0));
+        },
         [&](int i, auto at, auto weight, auto by_weight) {
           const auto both = by_weight + through_degree[int(now.component[i])];
           at.store(out + i * n, only(weight != 0, both / 2));

@@ -24,7 +24,8 @@ class Nearest {
   };
 
   const T* x_;
-  const int dimensions_, k_, tile_ = dimensions_ < 256 ? 256 : 512;
+  const int dimensions_, k_;
+  int tile_ = 256;
   T* distance_;
   std::int64_t* found_;
   std::vector<Block> blocks_;
@@ -35,6 +36,8 @@ class Nearest {
       : x_(x), dimensions_(dimensions), k_(k), distance_(distance), found_(found) {}
 
   void run(std::span<const std::int64_t> group_ends, int threads, cpu::Monitor& monitor) {
+    // Long rows repay large tiles, as long as there are enough of those to share out.
+    if (dimensions_ >= 256 && group_ends.back() >= 2000) tile_ = 512;
     const double pairs = split(group_ends);
     threads = cpu::threads_for(pairs * (dimensions_ + 50), threads);
     std::vector<cpu::Buffer<T>> tiles;

@@ -2,6 +2,7 @@
 // rcf_torch/engines/geometry.py. Sums are in double: a hub adds its terms one by one.
 #pragma once
 
+#include "../cpu/team.h"
 #include "../dense/network.h"
 #include "pattern.h"
 
@@ -11,7 +12,8 @@ namespace rcf::sparse {
 template <class T>
 class Curvature {
   struct Component {
-    double nodes, edges, weight, curvature;  // totals
+    double nodes, edges, weight, curvature;       // totals
+    double mean_curvature, mean_degree, softest;  // The last is 1 / stiffest.
     double stiffest = kTiny<T>, credit, moment, ties;
   };
 
@@ -23,8 +25,7 @@ class Curvature {
     double curvature() const { return 2 * ends * conductance; }
     double stiffness() const { return 2 * larger(1.0, std::abs(ends)) * conductance; }
     bool is_stiffest() const { return ties_with(T(stiffness()), T(component.stiffest)); }
-    double mean_curvature() const { return component.curvature / component.edges; }
-    double mean_degree() const { return 2 * component.weight / component.nodes; }
+    double excess() const { return curvature() - component.mean_curvature; }
   };
 
   const std::int64_t* ends_;
@@ -57,13 +58,15 @@ class Curvature {
       ++own.edges, own.weight += edge.weight, own.curvature += edge.curvature();
       own.stiffest = larger(own.stiffest, edge.stiffness());
     });
-    for (const Component& component : components_) edges_ += component.edges;
+    for (Component& own : components_) {
+      own.mean_curvature = own.curvature / own.edges, own.mean_degree = 2 * own.weight / own.nodes;
+      own.softest = 1 / own.stiffest, edges_ += own.edges;
+    }
   }
 
   void step(double eta, bool center, T* flowed) {
-    each_edge([&](const Edge& edge) {
-      flowed[edge.place] = weight_[edge.place] * std::exp(T(push(edge, eta, center)));
-    });
+    each_edge([&](const Edge& edge) { flowed[edge.place] = T(push(edge, eta, center)); });
+    cpu::Row<T>{places_}.each([&](auto at) { at.store(flowed, at(weight_) * at.exp(at(flowed))); });
   }
 
   // A step adds to log w, so the incoming gradient counts as a credit on that.
@@ -78,8 +81,8 @@ class Curvature {
     pull_back(by_weight, by_resistance, [&](const Edge& edge) {
       const Component& own = edge.component;
       const double shared = center ? own.credit / own.edges : 0;
-      return Gradient{credit(edge) / edge.weight, (credit(edge) - shared) * eta / own.stiffest,
-                      edge.is_stiffest() ? -own.moment / own.stiffest / own.ties : 0};
+      return Gradient{credit(edge) / edge.weight, (credit(edge) - shared) * eta * own.softest,
+                      edge.is_stiffest() ? -own.moment * own.softest / own.ties : 0};
     });
   }
 
@@ -92,7 +95,7 @@ class Curvature {
 
   void loss_backward(double target, double incoming, T* by_weight, T* by_resistance) {
     const auto by_curvature = [&](const Edge& edge) {
-      return 2 * incoming / edges_ * error(edge, target) / edge.mean_degree();
+      return 2 * incoming / edges_ * error(edge, target) / edge.component.mean_degree;
     };
     each_edge([&](const Edge& e) { e.component.moment += by_curvature(e) * e.curvature(); });
     pull_back(by_weight, by_resistance, [&](const Edge& edge) {
@@ -116,13 +119,12 @@ class Curvature {
   }
 
   static double push(const Edge& edge, double eta, bool center) {
-    return (edge.curvature() - (center ? edge.mean_curvature() : 0)) * eta /
-           edge.component.stiffest;
+    return (center ? edge.excess() : edge.curvature()) * eta * edge.component.softest;
   }
 
   static double error(const Edge& edge, double target) {
-    if (target == target) return edge.curvature() / edge.mean_degree() - target;
-    return (edge.curvature() - edge.mean_curvature()) / edge.mean_degree();
+    if (target == target) return edge.curvature() / edge.component.mean_degree - target;
+    return edge.excess() / edge.component.mean_degree;
   }
 
   // From each edge's own gradients, through the node curvatures, to the weights and resistances.

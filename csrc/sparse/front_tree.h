@@ -1,38 +1,22 @@
-// Symbolic analysis: the tree of dense fronts that an elimination order leads to, and what it will
-// cost. This takes time in proportion to the edges, however large the factor.
+// Symbolic analysis: the tree of dense fronts that an elimination order leads to. Finding
+// their shapes takes time in proportion to the edges, however large the factor.
 #pragma once
 
-#include "../star_mesh/sweeps.h"
-#include "pattern.h"
+#include "plan.h"
 
 namespace rcf::sparse {
 
-// A front eliminates `pivots` nodes, which touch `rest` later ones. Its parent holds all of those.
-struct FrontShape {
-  int pivots, rest, parent;
+// It borrows the pattern.
+struct FrontTree : Fronts {
+  const Pattern& pattern;
+  Ints order;  // the nodes, front by front
 
-  int padded_pivots() const { return round_up(pivots, kPanel); }
-  int size() const { return padded_pivots() + round_up(rest, kPanel); }
-  int stride() const { return front_stride(size()); }
-  std::size_t share_count() const { return std::size_t(padded_pivots()) * stride(); }
-  std::size_t matrix_count() const { return std::size_t(size()) * stride(); }
-
-  // Roughly the processor cycles of both sweeps: set-up, moving the matrix, panels and products.
-  double cycles() const {
-    const double p = pivots, q = rest, m = p + q;
-    return 900 + 2.5 * q * q + 2 * p * m + (m * m * m - q * q * q) / 24;
-  }
-};
-
-struct FrontTree {
-  std::vector<FrontShape> fronts;  // children first, and each subtree in one run
-  Ints order;                      // the nodes, front by front
-
-  FrontTree(const Pattern& pattern, const Ints& elimination_order) : order(elimination_order) {
+  FrontTree(const Pattern& pattern, const Ints& elimination_order)
+      : Fronts{{}, pattern.edges()}, pattern(pattern), order(elimination_order) {
     check_permutation(pattern.nodes);
-    Ints parent = elimination_tree(pattern);
+    Ints parent = elimination_tree();
     postorder(parent);
-    group(parent, later_neighbours(pattern, parent));
+    group(parent, later_neighbours(parent));
   }
 
   Ints positions() const {
@@ -41,30 +25,47 @@ struct FrontTree {
     return position;
   }
 
-  double cycles() const {
-    double total = 0;
-    for (const FrontShape& front : fronts) total += front.cycles();
-    return total;
-  }
+  void write_plan(const PlanOutput& out) const {
+    const PlanView<int> plan = out.start(*this);
+    const Lists children = plan.children();
+    const auto starts = plan.rest_starts();
+    const Ints position = positions();
+    const Lists edges_from = Lists::grouped(pattern.nodes, [&](auto add) {
+      for (int e = 0; e < edges; ++e)
+        add(std::min(position[pattern.low[e]], position[pattern.high[e]]), e);
+    });
+    const auto far_end = [&](int e) {
+      return std::max(position[pattern.low[e]], position[pattern.high[e]]);
+    };
+    // A front lists the positions of its later nodes here, until its parent turns them into rows.
+    const auto rest_of = [&](int f) {
+      return std::span(plan.in_parent + starts[f], plan.in_parent + starts[f + 1]);
+    };
 
-  int largest_front() const {
-    int largest = 0;
-    for (const FrontShape& front : fronts) largest = larger(largest, front.size());
-    return largest;
-  }
+    Ints row(pattern.nodes), seen_by(pattern.nodes, -1), renumbered(edges + 1, edges);
+    for (int f = 0, lo = 0; f < plan.front_count; lo += plan.fronts[f++].pivots) {
+      const int hi = lo + plan.fronts[f].pivots;
+      const int first = plan.first_edge[f] = edges_from.starts[lo], last = edges_from.starts[hi];
+      auto rest = rest_of(f).begin();
+      const auto touch = [&](int j) {
+        if (j >= hi && std::exchange(seen_by[j], f) != f) *rest++ = j;
+      };
+      for (int i = first; i < last; ++i) touch(far_end(edges_from.items[i]));
+      for (const int child : children[f]) std::ranges::for_each(rest_of(child), touch);
+      std::ranges::sort(rest_of(f));
 
-  // The numbers held at once: all shares, and the matrices that wait for their parent.
-  double peak_numbers() const {
-    std::vector<double> of_children(fronts.size());
-    double shares = 0, waiting = 0, peak = 0;
-    for (std::size_t f = 0; f < fronts.size(); ++f) {
-      const double matrix = double(fronts[f].matrix_count());
-      shares += double(fronts[f].share_count());
-      peak = larger(peak, waiting + matrix);
-      waiting -= of_children[f];
-      if (fronts[f].parent >= 0) waiting += matrix, of_children[fronts[f].parent] += matrix;
+      std::iota(row.begin() + lo, row.begin() + hi, 0);
+      for (int next = plan.fronts[f].padded_pivots(); const int j : rest_of(f)) row[j] = next++;
+      for (const int child : children[f]) {
+        for (int& j : rest_of(child)) j = row[j];
+      }
+      for (int i = first; i < last; ++i) {
+        const int e = edges_from.items[i], a = pattern.low[e], b = pattern.high[e];
+        plan.places[i] = {row[std::min(position[a], position[b])], row[far_end(e)]};
+        renumbered[e] = i, out.set_ends(i, edges, a, b);
+      }
     }
-    return shares + peak;
+    std::ranges::transform(pattern.edge_of, out.edge_of, [&](int e) { return renumbered[e]; });
   }
 
  private:
@@ -77,7 +78,7 @@ struct FrontTree {
   }
 
   // By position in `order`: the first later node that each one touches after fill (Liu, 1986).
-  Ints elimination_tree(const Pattern& pattern) const {
+  Ints elimination_tree() const {
     const Ints position = positions();
     Ints parent(pattern.nodes, -1);
     DisjointSets subtrees(pattern.nodes);
@@ -111,7 +112,7 @@ struct FrontTree {
   // How many later nodes each one touches after fill. Node i touches the tree paths from its
   // earlier neighbours up to i: +1 at each start and -1 where it meets the path before, summed over
   // subtrees (Gilbert, Ng and Peyton, 1994).
-  Ints later_neighbours(const Pattern& pattern, const Ints& parent) const {
+  Ints later_neighbours(const Ints& parent) const {
     const Ints position = positions();
     Ints count(pattern.nodes), last_start(pattern.nodes, -1);
     DisjointSets finished(pattern.nodes);

@@ -41,7 +41,8 @@ class Multifrontal {
         share_starts_(plan_.front_count + 1),
         handed_(plan_.front_count) {
     for (int f = 0; f < plan_.front_count; ++f) {
-      share_starts_[f + 1] = share_starts_[f] + kPlanes<Number> * plan_.fronts[f].share_count();
+      const std::size_t kept = is_alone(f) ? 0 : plan_.fronts[f].share_count();
+      share_starts_[f + 1] = share_starts_[f] + kPlanes<Number> * kept;
     }
     shares_ = cpu::Buffer<T>(share_starts_.back());
   }
@@ -74,6 +75,9 @@ class Multifrontal {
   }
 
  private:
+  // A front that is a whole component goes down and straight up again, in place and in the cache.
+  bool is_alone(int f) const { return plan_.fronts[f].parent < 0 && children_[f].empty(); }
+
   static Matrix<Number> matrix_in(const Memory& memory, FrontShape shape) {
     return {memory->data(), shape.stride(), std::ptrdiff_t(shape.matrix_count())};
   }
@@ -82,10 +86,16 @@ class Multifrontal {
     const FrontShape shape = plan_.fronts[f];
     const Matrix<Number> shares{shares_.data() + share_starts_[f], shape.stride(),
                                 std::ptrdiff_t(shape.share_count())};
-    return {matrix_in(memory, shape), shares, shape.padded_pivots(), shape.size()};
+    const Matrix<Number> matrix = matrix_in(memory, shape);
+    return {matrix, is_alone(f) ? matrix : shares, shape.padded_pivots(), shape.size()};
   }
 
-  static Memory allocate(std::size_t numbers) {
+  static std::ptrdiff_t means_count(FrontShape shape) {
+    return top_block<Team>(shape.size()) * shape.stride();
+  }
+
+  static Memory allocate(FrontShape shape, bool with_means) {
+    const std::size_t numbers = shape.matrix_count() + (with_means ? means_count(shape) : 0);
     return std::make_shared<const cpu::Buffer<T>>(kPlanes<Number> * numbers);
   }
 
@@ -98,7 +108,7 @@ class Multifrontal {
   }
 
   void down(Team& team, int f) {
-    Memory memory = allocate(plan_.fronts[f].matrix_count());
+    Memory memory = allocate(plan_.fronts[f], is_alone(f));
     const Front<Number> front = front_in(memory, f);
     team.rows(front.size, [&](int i, auto) {
       each_plane(front.matrix, i, front.matrix, i,
@@ -122,13 +132,14 @@ class Multifrontal {
       });
     }
     eliminate(team, front);
-    if (plan_.fronts[f].parent >= 0) handed_[f] = std::move(memory);
+    if (is_alone(f)) finish(team, f, memory);
+    else if (plan_.fronts[f].parent >= 0) handed_[f] = std::move(memory);
   }
 
   void up(Team& team, int f) {
+    if (is_alone(f)) return;
     const FrontShape shape = plan_.fronts[f];
-    const std::ptrdiff_t means_count = top_block<Team>(shape.size()) * shape.stride();
-    const Memory memory = allocate(shape.matrix_count() + means_count);
+    const Memory memory = allocate(shape, true);
     const Front<Number> front = front_in(memory, f);
     if (const Memory above = std::move(handed_[f])) {
       const auto known = matrix_in(above, plan_.fronts[shape.parent]);
@@ -144,14 +155,20 @@ class Multifrontal {
                    });
       });
     }
+    finish(team, f, memory);
+    for (const int child : children_[f]) handed_[child] = memory;
+  }
+
+  void finish(Team& team, int f, const Memory& memory) {
+    const FrontShape shape = plan_.fronts[f];
+    const Front<Number> front = front_in(memory, f);
     T* const means = memory->data() + kPlanes<Number> * shape.matrix_count();
-    recover(team, front, Matrix<Number>{means, shape.stride(), means_count});
+    recover(team, front, Matrix<Number>{means, shape.stride(), means_count(shape)});
 
     const auto wanted = kPlanes<Number> == 1 ? front.matrix.values() : front.matrix.tangents();
     for (int e = plan_.first_edge[f]; e < plan_.first_edge[f + 1]; ++e) {
       result_[e] = wanted[plan_.places[e].row][plan_.places[e].column];
     }
-    for (const int child : children_[f]) handed_[child] = memory;
   }
 };
 

@@ -44,8 +44,9 @@ class DisjointSets {
   }
 
   int find(int x) {
-    while (parent_[x] != x) x = parent_[x] = parent_[parent_[x]];
-    return x;
+    int root = parent_[x];
+    while (parent_[root] != root) root = parent_[root] = parent_[parent_[root]];
+    return parent_[x] = root;
   }
 
   // The larger of the two roots names the union.

@@ -1,7 +1,13 @@
-"""Gaussian weights from squared distances. The twin of csrc/dense/neighbours.h."""
+"""Gaussian weights from squared distances.
+
+The kernels are in csrc/dense/neighbours.h and csrc/points/local_weights.h.
+"""
 
 import torch
 from torch import Tensor
+
+from rcf_torch.engines import native
+from rcf_torch.engines.operator import empty_like, operator
 
 _LARGEST_EXPONENT = 30  # Keeps a chosen edge from vanishing, however far an outlier lies.
 _LEAST_BANDWIDTH = 1e-12  # Relative to the mean squared norm. Duplicates would make σ zero.
@@ -31,3 +37,51 @@ def dense_knn(gram: Tensor, k: int) -> Tensor:
     sharp = sharpness((distance * chosen).sum(-1) / chosen.sum(-1), norm.mean())
     weight = gaussian(distance * sharp[:, None] * sharp)
     return (weight + weight.mT) / 2 * (chosen | chosen.mT)
+
+
+def local_weights(distance: Tensor, ends: Tensor, votes: Tensor, variance: Tensor) -> Tensor:
+    """The weights of edges with these squared lengths. The rest is from `knn_edges.find`."""
+    run = _local_weights if distance.is_cpu and native.cpu else _twin
+    return run(distance, ends, votes, variance)
+
+
+def _twin(distance: Tensor, ends: Tensor, votes: Tensor, variance: Tensor) -> Tensor:
+    zeros, chooser = torch.zeros_like(variance), ends.flatten()
+    total = zeros.scatter_add(0, chooser, (votes * distance).flatten())
+    count = zeros.scatter_add(0, chooser, votes.flatten()).clamp(min=1)
+    sharp = sharpness(total / count, variance)
+    # Distance 0 is weight 1 whatever σ is, and must not meet 1/σ² in the backward pass.
+    apart = distance.masked_fill(distance == 0, 0)
+    return gaussian(apart * sharp.index_select(0, ends[0]) * sharp.index_select(0, ends[1]))
+
+
+def _launch(*tensors: Tensor) -> Tensor:
+    distance, _, _, variance, *_ = held = [tensor.contiguous() for tensor in tensors]
+    addresses = [tensor.data_ptr() for tensor in held] + [0] * (7 - len(held))
+    native.typed("local_weights", distance)(*addresses, distance.shape[0], variance.shape[0])
+    return held[-1]
+
+
+def _forward(distance: Tensor, ends: Tensor, votes: Tensor, variance: Tensor) -> Tensor:
+    return _launch(distance, ends, votes, variance, empty_like(distance))
+
+
+def _backward(
+    distance: Tensor,
+    weight: Tensor,
+    incoming: Tensor,
+    ends: Tensor,
+    votes: Tensor,
+    variance: Tensor,
+) -> Tensor:
+    return _launch(distance, ends, votes, variance, weight, incoming, empty_like(distance))
+
+
+_local_weights = operator(
+    "local_weights",
+    forward=_forward,
+    fake=lambda distance, *_: empty_like(distance),
+    backward=_backward,
+    twin=_twin,
+    saved_from=0,
+)

@@ -94,8 +94,9 @@ resistance = operator(
 
 
 def _components(weight: Tensor, is_native: bool) -> Tensor:
-    if weight.shape[-1] == 0:
-        return weight.sum(-1).long()
+    n = weight.shape[-1]
+    if n == 0 or (is_native and fits_one_team(weight, n)):
+        return _forward(weight, is_native)[1].long()
     return blocked.components(weight[None], _sweeps(is_native)).contiguous()
 
 

@@ -76,6 +76,12 @@ class Geometry:
         return self.components.max(self.twice_conductance * self.ends.abs().clamp(min=1))
 
 
+def measure(layout: Layout, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The curvatures of the nodes and of the edges, and the resistances; 0 off the edges."""
+    now = Geometry(layout, weight)
+    return now.node, now.edge, now.resistance * now.is_edge
+
+
 def flow(layout: Layout, weight: Tensor, options: FlowOptions) -> Tensor:
     edges = None
     for step in range(options.steps):

@@ -1,26 +1,35 @@
 """The edges of a k-nearest-neighbour graph, as one operator that compilers need not look into."""
 
-import typing
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import brute, memory, native, precision, search
+from rcf_torch.engines import memory, native, search
 from rcf_torch.engines.operator import define
 
 _MOST_CHOICES = 1_000_000_000  # The kernel counts both directions in 32 bits.
 
 
+class Edges(NamedTuple):
+    """U undirected edges among n points."""
+
+    ends: Tensor  # (2, U)
+    votes: Tensor  # (2, U): 1 where that end chose the other
+    both: Tensor  # (2, 2U): both directions, sorted
+    edge_of: Tensor  # (2U,): the undirected edge of each
+    variance: Tensor  # (n,): that of each point's group
+
+
+def find(x: Tensor, k: int, batch: Tensor | None = None, method: search.Method = "auto") -> Edges:
+    return Edges(*_find_op(x.detach(), k, batch, method))
+
+
 def _find(
     x: Tensor, k: int, batch: Tensor | None, method: str
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """Returns, for U undirected edges and n points:
-
-    - their ends (2, U), and for each end 1 if it chose the other (2, U);
-    - both directions in sorted order (2, 2U), and the undirected edge of each (2U,);
-    - the variance of each point's group (n,).
-    """
-    n, k = len(x), min(k, len(x) - 1)
+    n = x.shape[0]
+    k = min(k, n - 1)
     if k < 1:
         return _empty(x, 0, 0, x.new_zeros(n))
     if n * k > _MOST_CHOICES:
@@ -28,17 +37,9 @@ def _find(
             f"n · k is {n * k:,}, but at most {_MOST_CHOICES:,} neighbours can be held"
         )
     memory.check_like(x, 30 * n * k, f"{k:,} neighbours for each of {n:,} points")
-    if batch is None:
-        order, sizes = None, torch.tensor([n], device=x.device)
-    else:
-        ids, order = batch.to(x.device).sort(stable=True)
-        x, sizes = x.index_select(0, order), ids.unique_consecutive(return_counts=True)[1]
-    with precision.without_autocast(x):
-        centred = x - _group_mean(x, sizes)
-        norm = torch.linalg.vector_norm(centred, dim=1).square_()
-        variance = _group_mean(norm[:, None], sizes)[:, 0].expand(n).contiguous()
-        points = brute.Points(x, centred, norm, sizes)
-        found = search.nearest(points, k, typing.cast(search.Method, method))
+    order, sizes = _groups(batch, x)
+    grouped = x if order is None else x.index_select(0, order)
+    found, variance = search.nearest(grouped, sizes, k, cast(search.Method, method))
     if order is not None:
         variance = torch.empty_like(variance).index_copy_(0, order, variance)
         found = found.new_empty(n, k).index_copy_(0, order, order.take(found))
@@ -46,14 +47,15 @@ def _find(
     return ends, votes.to(x.dtype), both, edge_of, variance
 
 
-def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
-    if len(sizes) == 1 or not values.numel():
-        return values.mean(0, keepdim=True)
-    # A bag's mean has a fixed order of summation, and is faster than segment_reduce.
-    group = torch.repeat_interleave(sizes, output_size=len(values))
-    starts, rows = sizes.cumsum(0) - sizes, torch.arange(len(values), device=values.device)
-    means = torch.nn.functional.embedding_bag(rows, values, starts, mode="mean")
-    return means.index_select(0, group)
+def _groups(batch: Tensor | None, x: Tensor) -> tuple[Tensor | None, Tensor]:
+    """The order that brings each group together, if it is not yet, and the groups' sizes."""
+    if batch is None:
+        return None, torch.full((1,), x.shape[0], device=x.device)
+    ids, sizes = batch.to(x.device).unique_consecutive(return_counts=True)
+    if (ids[1:] > ids[:-1]).all():
+        return None, sizes
+    ids, order = batch.to(x.device).sort(stable=True)
+    return order, ids.unique_consecutive(return_counts=True)[1]
 
 
 def _by_kernel(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -95,4 +97,4 @@ def _fake(x: Tensor, *_: object) -> tuple[Tensor, ...]:
     return _empty(x, edges, entries, x.new_empty(x.shape[0]))  # type: ignore[arg-type]
 
 
-find = define("knn_edges", _find, _fake)
+_find_op = define("knn_edges", _find, _fake)

@@ -5,17 +5,26 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from rcf_torch.engines import native
 
 
-def define(name: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """Register `kernel` as torch.ops.rcf_torch.<name>; `fake` gives its outputs' shapes."""
+def define(name: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
+    """Register `kernel` as torch.ops.rcf_torch.<name>; `fake` gives its outputs' shapes.
+
+    The dispatcher costs more than a small graph's arithmetic, so eager calls go around it.
+    """
     qualified = f"rcf_torch::{name}"
     torch.library.define(qualified, torch.library.infer_schema(kernel, mutates_args=()))
     torch.library.impl(qualified, "default", kernel)
     torch.library.register_fake(qualified, fake)
-    return getattr(torch.ops.rcf_torch, name).default
+    registered = getattr(torch.ops.rcf_torch, name).default
+
+    def call(x: Tensor, *rest: Any) -> Any:
+        return (kernel if _is_eager(x) and not native.in_transform() else registered)(x, *rest)
+
+    return call
 
 
 def operator(
@@ -44,7 +53,7 @@ def operator(
         ctx.save_for_backward(inputs[0], *outputs[saved_from:])
         ctx.options = inputs[1:]
 
-    def differentiate(kernel: Any, ctx: Any, gradients: Any) -> tuple[Tensor | None, ...]:
+    def differentiate(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
         x, *saved = ctx.saved_tensors
         gradients, unused = gradients[:results], (None,) * len(ctx.options)
         used = [i for i, gradient in enumerate(gradients) if gradient is not None]
@@ -52,7 +61,7 @@ def operator(
             return None, *unused
         is_batched = torch._C._functorch.is_legacy_batchedtensor(gradients[used[0]])
         if not (torch.is_grad_enabled() or native.in_transform() or is_batched):
-            return kernel(x, *saved, *gradients, *ctx.options), *unused
+            return backward_op(x, *saved, *gradients, *ctx.options), *unused
         with torch.enable_grad():
             outputs = _as_tuple(twin(x, *ctx.options))
         (gradient,) = torch.autograd.grad(
@@ -64,12 +73,9 @@ def operator(
         )
         return gradient, *unused
 
-    torch.library.register_autograd(
-        forward_op, lambda ctx, *grads: differentiate(backward_op, ctx, grads), setup_context=save
-    )
+    torch.library.register_autograd(f"rcf_torch::{name}", differentiate, setup_context=save)
 
-    # The dispatcher costs more than a small graph's arithmetic, so eager calls go around it.
-    # Tracers need the registered operator: an autograd.Function loses its gradient under export.
+    # Only for eager calls: under export an autograd.Function loses its gradient.
     class Eager(torch.autograd.Function):
         @staticmethod
         def forward(ctx: Any, *inputs: Any) -> Any:
@@ -79,16 +85,23 @@ def operator(
 
         @staticmethod
         def backward(ctx: Any, *gradients: Any) -> Any:
-            return differentiate(backward_op if is_traced() else backward, ctx, gradients)
+            return differentiate(ctx, *gradients)
 
     def call(x: Tensor, *options: Any) -> Any:
         if native.in_transform():
             return twin(x, *options)
-        if is_traced() or type(x) not in (Tensor, torch.nn.Parameter) or x.is_meta:
+        if not _is_eager(x):
             return forward_op(x, *options)
-        return Eager.apply(x, *options)
+        # Forward-mode derivatives must meet the Function, which refuses them, and not get lost.
+        if (x.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+            return Eager.apply(x, *options)
+        return forward(x, *options)
 
     return call
+
+
+def _is_eager(x: Tensor) -> bool:
+    return not is_traced() and type(x) in (Tensor, torch.nn.Parameter) and not x.is_meta
 
 
 def empty_like(x: Tensor) -> Tensor:

@@ -43,18 +43,24 @@ def _analyse(pairs: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Ten
             f"{n:,} and {count:,}; node ids must count from 0"
         )
     memory.check(n * _BYTES_PER_NODE + count * _BYTES_PER_PAIR, f"planning for {n:,} nodes")
-    pattern = native.cpu.Pattern(pairs.data_ptr(), count, n)
-    tree = pattern.by_minimum_degree()
-    if tree.cycles > _CYCLES_PER_EDGE_WORTH_DISSECTING * (pattern.edges + n):
-        tree = min(tree, _by_nested_dissection(pattern), key=lambda option: option.cycles)
-    memory.check(4 * tree.peak_numbers, FACTOR)
-    dense.check_size(tree.largest_front, is_native=True)
+    found = native.cpu.SmallComponents(pairs.data_ptr(), count, n)
+    if not found.are_all:
+        found = _front_tree(native.cpu.Pattern(pairs.data_ptr(), count, n), n)
+    memory.check(4 * found.peak_numbers, FACTOR)
+    dense.check_size(found.largest_front, is_native=True)
 
-    fronts = torch.empty(pattern.plan_size(tree), dtype=torch.int32, device="cpu")
-    ends, edge_of = pairs.new_empty(2, pattern.edges + 1), pairs.new_empty(count)
-    pattern.write_plan(tree, fronts.data_ptr(), ends.data_ptr(), edge_of.data_ptr())
-    costs = pairs.new_tensor([int(tree.cycles), int(tree.peak_numbers), tree.largest_front])
+    fronts = torch.empty(found.plan_size, dtype=torch.int32, device="cpu")
+    ends, edge_of = pairs.new_empty(2, found.edges + 1), pairs.new_empty(count)
+    found.write_plan(fronts.data_ptr(), ends.data_ptr(), edge_of.data_ptr())
+    costs = pairs.new_tensor([int(found.cycles), int(found.peak_numbers), found.largest_front])
     return edge_of, ends, pairs.new_empty(n, 0), fronts, costs
+
+
+def _front_tree(pattern: Any, n: int) -> Any:
+    tree = pattern.by_minimum_degree()
+    if tree.cycles <= _CYCLES_PER_EDGE_WORTH_DISSECTING * (pattern.edges + n):
+        return tree
+    return min(tree, _by_nested_dissection(pattern), key=lambda option: option.cycles)
 
 
 def _by_nested_dissection(pattern: Any) -> Any:

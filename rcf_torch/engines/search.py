@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import brute, native
+from rcf_torch.engines import brute, native, precision, progress
 from rcf_torch.extras import require
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
@@ -14,16 +14,40 @@ Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 _MOST_NEIGHBOURS_ON_A_GPU = 2048  # in faiss
 
 
-def nearest(points: brute.Points, k: int, method: Method) -> Tensor:
-    """For each row, its k nearest others in its group: (n, k), filled up with the row itself."""
-    x, centred, _, sizes = points
+def nearest(x: Tensor, sizes: Tensor, k: int, method: Method) -> tuple[Tensor, Tensor]:
+    """For each row of consecutive groups, its k nearest others there, and the group's variance.
+
+    Where there are too few, the row itself fills up.
+    """
     if method == "auto":
         method = "tree" if _tree_is_faster(x, int(sizes.max())) else "brute"
+    if method == "tree" and native.cpu and x.shape[1]:
+        found, variance = _tree_by_kernel(x.cpu().contiguous(), sizes.cpu(), k)
+        return found.to(x.device), variance.to(x.device)
+    with precision.without_autocast(x):
+        centred = x - _group_mean(x, sizes)
+        norm = torch.linalg.vector_norm(centred, dim=1).square_()
+        variance = _group_mean(norm[:, None], sizes)[:, 0].expand(len(x)).contiguous()
+        return _by_library(brute.Points(x, centred, norm, sizes), k, method), variance
+
+
+def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
+    if len(sizes) == 1 or not values.numel():
+        return values.mean(0, keepdim=True)
+    # A bag's mean has a fixed order of summation, and is faster than segment_reduce.
+    group = torch.repeat_interleave(sizes, output_size=len(values))
+    starts, rows = sizes.cumsum(0) - sizes, torch.arange(len(values), device=values.device)
+    means = torch.nn.functional.embedding_bag(rows, values, starts, mode="mean")
+    return means.index_select(0, group)
+
+
+def _by_library(points: brute.Points, k: int, method: Method) -> Tensor:
+    x, centred, _, sizes = points
     if method == "brute" or not x.shape[1]:
         return brute.nearest(points, k)
     group = torch.repeat_interleave(sizes)
     if method == "tree":
-        found = _without_self(_tree(x, k + 1, group))
+        found = _without_self(_tree_by_twin(x, k + 1, group))
     else:
         parts = centred.split(sizes.tolist())
         starts = itertools.accumulate(map(len, parts), initial=0)
@@ -40,7 +64,9 @@ def _tree_is_faster(x: Tensor, group_size: int) -> bool:
     dimensions = x.shape[1]
     if x.is_cuda:
         return dimensions <= 3 and group_size >= 200_000
-    return dimensions <= 8 and group_size >= (500 * 2**dimensions if native.cpu else 500)
+    if not native.cpu:
+        return dimensions <= 8 and group_size >= 500
+    return dimensions <= 8 or group_size * (dimensions + 32) <= 100_000
 
 
 def _without_self(found: Tensor) -> Tensor:
@@ -49,7 +75,16 @@ def _without_self(found: Tensor) -> Tensor:
     return torch.where(found[:, :-1] == own, found[:, -1:], found[:, :-1])
 
 
-def _tree(x: Tensor, count: int, group: Tensor) -> Tensor:
+def _tree_by_kernel(x: Tensor, sizes: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    n, dimensions = x.shape
+    found, variance = sizes.new_empty(n, k), x.new_empty(n)
+    addresses = (t.data_ptr() for t in (x, sizes, found, variance))
+    shape = dimensions, sizes.shape[0], k
+    native.typed("tree", x)(*addresses, *shape, torch.get_num_threads(), progress.report)
+    return found, variance
+
+
+def _tree_by_twin(x: Tensor, count: int, group: Tensor) -> Tensor:
     from scipy.spatial import KDTree
 
     points = x.cpu().double()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense_flow, dense_loss, sparse_flow
+from rcf_torch.engines import dense_curvature, dense_flow, dense_loss, geometry, sparse_flow
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout, Layout
 from rcf_torch.engines.sparse import SparseLayout
@@ -21,10 +21,16 @@ class Graph(ABC):
 
     @abstractmethod
     def weight(self) -> Tensor:
-        """One weight per undirected edge, without self-loops, as `layout` stores them."""
+        """The weights as `layout` stores them. The dense engines take care of self-loops."""
+
+    def measure(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The curvatures of the nodes and the edges, and the edges' resistances, in the layout."""
+        if isinstance(self.layout, DenseLayout):
+            return dense_curvature.measure(self.weight(), self.layout.is_native)
+        return geometry.measure(self.layout, self.weight())
 
     def flowed(self, options: FlowOptions) -> Tensor:
-        """The same after a flow."""
+        """`weight` after a flow."""
         weight = self.weight()
         if isinstance(self.layout, SparseLayout):
             flowed = sparse_flow.flow(self.layout, weight, options)

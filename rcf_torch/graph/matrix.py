@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, dense_flow, dense_loss, memory, native, precision
+from rcf_torch.engines import dense, memory, native, precision
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.graph import checks
@@ -19,7 +19,7 @@ class MatrixGraph(Graph):
         n = matrix.shape[-1]
         dense.check_size(n, is_native)
         memory.check_like(matrix, matrix.numel() + n * n, "the resistances of these matrices")
-        self.layout, self.is_native = DenseLayout(is_native), is_native
+        self.layout = DenseLayout(is_native)
         self.dtype, self.device, self.pairs = matrix.dtype, matrix.device, pairs
         self.matrices = precision.at_least_float32(matrix)
         if native.can_read(matrix) and matrix.numel():
@@ -38,19 +38,14 @@ class MatrixGraph(Graph):
         return None if faults else (1 / longest if longest else math.inf, largest)
 
     def weight(self) -> Tensor:
-        return dense_flow.edges_of(self.matrices)
+        return self.matrices
 
     def resistance(self) -> Tensor:
-        resistance = self.per_edge(dense.resistance(self.matrices, self.is_native)[0])
+        resistance = self.per_edge(self.layout.connected_resistance(self.matrices))
         return resistance if self.pairs is None else resistance[..., self.pairs[0], self.pairs[1]]
 
     def flow(self, options: FlowOptions) -> Tensor:
-        flowed = dense_flow.flow(self.matrices, options, self.is_native)
-        checks.flow_stayed_in_range(self.matrices, flowed, options, self.dtype)
-        return self.per_edge(flowed)
-
-    def loss(self, target: float | None) -> Tensor:
-        return self.returned(dense_loss.loss(self.matrices, target, self.is_native))
+        return self.per_edge(self.flowed(options))
 
     def per_edge(self, values: Tensor) -> Tensor:
         return self.returned(values)

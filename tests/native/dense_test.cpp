@@ -7,6 +7,7 @@
 
 #include "../../csrc/cpu/launch.h"
 #include "../../csrc/cuda/team.cuh"
+#include "../../csrc/dense/curvature_jobs.h"
 #include "../../csrc/dense/layer_jobs.h"
 #include "../../csrc/dense/loss_jobs.h"
 
@@ -78,6 +79,12 @@ Values everything(Run run, int n, T poison = 0) {
   run(LossForward<T>{w, loss.data(), entries.data(), loss_tape.data(), n, 0.3}, kGraphs);
   run(LossBackward<T>{g, entries.data(), loss_tape.data(), gradient.data(), n, 0.3}, kGraphs);
   keep(loss), keep(gradient);
+
+  Values resistance(weight.size());
+  run(CurvatureForward<T>{w, component.data(), out.data(), resistance.data(), loss_tape.data(), n},
+      kGraphs);
+  run(CurvatureBackward<T>{loss_tape.data(), gradient.data(), g, g, w, n}, kGraphs);
+  keep(component), keep(out), keep(resistance), keep(gradient);
 
   for (const int steps : {0, 1}) {
     Values tape(2 * record), graph(square), mixing(square), springs(square);

@@ -13,6 +13,7 @@ if __name__ == "__main__":
             if n < 512:
                 total = total + rcf.resistance_flow(symmetric, n_iter=2).sum()
                 total = total + rcf.curvature_loss(symmetric)
+                total = total + sum(part.sum() for part in rcf.resistance_curvature(symmetric))
                 total = total + rcf.GeometricFlowLayer(n_iter=1)(weight[0]).square().sum()
             total.backward()
             assert weight.grad.isfinite().all()

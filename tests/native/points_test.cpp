@@ -5,8 +5,10 @@
 #include <random>
 
 #include "../../csrc/points/distances.h"
+#include "../../csrc/points/local_weights.h"
 #include "../../csrc/points/nearest.h"
 #include "../../csrc/points/neighbour_edges.h"
+#include "../../csrc/points/tree.h"
 
 using namespace rcf;
 using Ids = std::vector<std::int64_t>;
@@ -32,6 +34,15 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
   cpu::Monitor monitor;
   points::Nearest(x.data(), dimensions, k, distance.data(), found.data())
       .run(group_ends, 2, monitor);
+  Ids sizes(group_ends.size()), by_tree(n * k);
+  std::adjacent_difference(group_ends.begin(), group_ends.end(), sizes.begin());
+  std::vector<float> variance(n), poisoned(x);
+  for (std::size_t i = 0; i < x.size(); i += 3)
+    poisoned[i] = i % 2 ? kNaN<float> : kInfinity<float>;
+  for (const auto* points : {&poisoned, &x}) {  // The first must only stay in bounds.
+    points::Tree(points->data(), dimensions, k)
+        .run(sizes, by_tree.data(), variance.data(), 2, monitor);
+  }
 
   const points::NeighbourEdges edges(found.data(), n, k, k);
   const std::size_t entries = 2 * edges.edges();
@@ -42,6 +53,15 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
     const auto [low, high] = std::minmax(both[i], both[entries + i]);
     if (sides[edge_of[i]] != low || sides[entries / 2 + edge_of[i]] != high) return false;
   }
+
+  const std::vector<float> ones(entries, 1);
+  std::vector<float> weight(edges.edges()), by_distance(weight);
+  points::LocalWeights weights(ones.data(), sides.data(), ones.data(), variance.data(),
+                               int(edges.edges()), n);
+  weights.forward(weight.data());
+  weights.backward(weight.data(), ones.data(), by_distance.data());
+  if (!std::ranges::all_of(weight, [](float w) { return std::abs(std::log(w) + 1) < 1e-6; }))
+    return false;
 
   for (int row = 0, first = 0, group = 0; row < n; ++row) {
     if (row == group_ends[group]) first = row, ++group;
@@ -56,6 +76,9 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
     std::ranges::stable_sort(ends, {}, [&](auto other) { return all[other - first]; });
     ends.resize(k, row);
     if (!std::equal(ends.begin(), ends.end(), found.begin() + row * k)) return false;
+    for (int rank = 0; rank < k; ++rank) {  // The tree breaks ties in its own way.
+      if (all[by_tree[row * k + rank] - first] != all[ends[rank] - first]) return false;
+    }
   }
   return std::accumulate(gradient.begin(), gradient.end(), 0.0) == 0;
 }
@@ -63,7 +86,7 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
 int main() {
   cpu::gemm<float> = plain_gemm;
   for (const Ids& group_ends : {Ids{1}, Ids{2, 3, 40}, Ids{256, 513}, Ids{5, 600}}) {
-    if (finds_the_nearest(group_ends, 1, 1) && finds_the_nearest(group_ends, 9, 7)) continue;
+    if (finds_the_nearest(group_ends, 1, 1) && finds_the_nearest(group_ends, 9, 20)) continue;
     std::printf("wrong neighbours among %d points\n", int(group_ends.back()));
     return EXIT_FAILURE;
   }

@@ -6,8 +6,10 @@
 #include <random>
 
 #include "../../csrc/sparse/curvature.h"
+#include "../../csrc/sparse/front_tree.h"
 #include "../../csrc/sparse/minimum_degree.h"
 #include "../../csrc/sparse/multifrontal.h"
+#include "../../csrc/sparse/small_components.h"
 
 using namespace rcf;
 using namespace rcf::sparse;
@@ -23,10 +25,19 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
   if (shuffled) std::ranges::shuffle(order, random);
   const FrontTree tree(pattern, order);
 
+  const SmallComponents small(source.data(), target.data(), count, n);
+  const bool is_small = small.are_all && !shuffled;
+
   const int places = pattern.edges() + 1;
-  Ints plan(plan_size(pattern, tree));
+  Ints plan(is_small ? plan_size(small) : plan_size(tree));
   Ids ends(2 * places), edge_of(count), label(n);
-  write_plan(pattern, tree, plan.data(), ends.data(), edge_of.data());
+  const PlanOutput output{plan.data(), ends.data(), edge_of.data()};
+  is_small ? small.write_plan(output) : tree.write_plan(output);
+  for (int pair = 0; pair < count; ++pair) {
+    const auto [low, high] = std::minmax(source[pair], target[pair]);
+    if (low < high && (ends[edge_of[pair]] != low || ends[places + edge_of[pair]] != high))
+      return false;
+  }
   std::vector<double> weight(places), tangent(places), resistance(places), slope(places);
   for (int e = 0; e + 1 < places; ++e) {
     weight[e] = random() % 5;  // Some edges are absent.
@@ -55,8 +66,8 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
 }
 
 int main() {
-  for (const int n : {1, 2, 7, 49, 60, 150, 400, 900}) {
-    for (const int count : {0, n / 2, n, 3 * n, n < 500 ? 20 * n : 8 * n}) {
+  for (const int n : {1, 2, 7, 49, 64, 65, 150, 400, 900}) {
+    for (const int count : {0, n / 3, n / 2, n, 3 * n, n < 500 ? 20 * n : 8 * n}) {
       for (int kind = 0; kind < (n < 500 ? 4 : 1); ++kind) {
         if (foster_holds(n, count, kind & 1, kind & 2, 1 + kind)) continue;
         std::printf("Foster's identity fails for %d nodes, %d pairs, kind %d\n", n, count, kind);
