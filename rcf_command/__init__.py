@@ -1,11 +1,13 @@
 """The arguments of the rcf command: outside rcf_torch, so that --help need not import torch."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 _TRAINERS = {
     "train-dml": "train an image embedding with the flow layer",
@@ -55,16 +57,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _load(module: str) -> ModuleType:
+    """Collecting garbage among torch's objects would be a quarter of a short command's time."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"rcf_torch.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         if arguments and arguments[0] in _TRAINERS:
-            trainer = importlib.import_module(f"rcf_torch.{arguments[0][-3:]}.cli")
+            trainer = _load(f"{arguments[0][-3:]}.cli")
             trainer.main(arguments[1:], f"rcf {arguments[0]}")
         elif (options := _parser().parse_args(arguments)).command == "info":
-            print(importlib.import_module("rcf_torch.commands.info").describe())
+            print(_load("commands.info").describe())
         else:
-            importlib.import_module("rcf_torch.commands.graphs").run(options)
+            _load("commands.graphs").run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

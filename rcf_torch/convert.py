@@ -19,7 +19,7 @@ def from_networkx(graph: Any, *, weight: str | None = None, length: str | None =
     graphs and multigraphs are made simple, with a warning that states the rule.
     """
     place = {node: number for number, node in enumerate(graph)}
-    edges = list(graph.edges(data=True))
+    edges = list(iter(graph.edges(data=True)))  # The view would first count them all.
     arcs = np.array([[place[edge[side]] for edge in edges] for side in (0, 1)], np.int64)
 
     def numbers(name: str | None) -> np.ndarray | None:

@@ -96,14 +96,18 @@ class Network:
         """A new ``networkx.Graph`` with all values, and the attributes of any it came from."""
         import networkx
 
-        graph = networkx.Graph(self.origin)
+        graph = networkx.Graph()
         graph.add_nodes_from(self.nodes)
-        ends = [(self.nodes[a], self.nodes[b]) for a, b in self.edge_index.T.tolist()]
-        graph.add_edges_from(ends)
+        if self.origin is not None:  # Graph(origin) would go through each edge twice.
+            graph.graph.update(self.origin.graph)
+            graph.update(self.origin.edges(data=True), self.origin.nodes(data=True))
         renamed = dict(zip(("weight", "length"), self.names, strict=True))
-        for name, values in self.edge_columns().items():
-            by_edge = dict(zip(ends, values.tolist(), strict=True))
-            networkx.set_edge_attributes(graph, by_edge, renamed.get(name, name))
+        columns = self.edge_columns()
+        names = [renamed.get(name, name) for name in columns]
+        rows = zip(*self.edge_index.tolist(), *(v.tolist() for v in columns.values()), strict=True)
+        graph.add_edges_from(
+            (self.nodes[a], self.nodes[b], zip(names, row, strict=True)) for a, b, *row in rows
+        )
         for name, values in self.node_values.items():
             by_node = dict(zip(self.nodes, values.tolist(), strict=True))
             networkx.set_node_attributes(graph, by_node, name)
@@ -134,5 +138,5 @@ class Network:
         )
 
     def _with_ricci(self, curvature: Tensor) -> Self:
-        mean = node_means(self.edge_index, curvature, len(self.nodes))
+        mean = node_means(self.edge_index, None, curvature, len(self.nodes))
         return self._with({"ricci_curvature": curvature}, {"ricci_curvature": mean})

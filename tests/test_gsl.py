@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -61,9 +62,10 @@ def test_the_free_generator_starts_as_the_nearest_neighbours():
     assert torch.equal(free == 1, fixed > 0)
 
 
+@pytest.mark.parametrize("n", [50, 300])
 @pytest.mark.parametrize("width", [2, 9])
-def test_the_gcn_agrees_with_pyg(width, device):
-    x = torch.randn(50, 4, dtype=torch.float64, device=device, requires_grad=True)
+def test_the_gcn_agrees_with_pyg(n, width, device):
+    x = torch.randn(n, 4, dtype=torch.float64, device=device, requires_grad=True)
     graph, network = gsl.NeighbourGenerator(5)(x), gsl.GCN(4, width, 3).to(x).eval()
     index, weight = graph.edges()
     index, weight, expected = torch.cat([index, index.flip(0)], 1), weight.repeat(2), x
@@ -88,7 +90,10 @@ def test_dropout_keeps_the_mean_and_has_exact_gradients(dropout):
         torch.manual_seed(1)
         return network.train()(x, gsl.NeighbourGenerator(2)(x).normalised())
 
-    assert torch.autograd.gradcheck(seeded, torch.rand(6, 3).double().requires_grad_())
+    x = torch.rand(6, 3).double().requires_grad_()
+    assert torch.autograd.gradcheck(seeded, x)
+    with mock.patch("rcf_torch.gsl.gcn._MOST_NODES_AS_MATRIX", 0):
+        assert torch.autograd.gradcheck(seeded, x)
 
 
 @pytest.mark.parametrize("n", [40, 300])

@@ -1,4 +1,4 @@
-"""SciPy's BLAS for the CPU kernels, held to one thread because they bring their own."""
+"""SciPy's BLAS, held to one thread and lent to the CPU kernels, which bring their own threads."""
 
 import contextlib
 import functools
@@ -15,22 +15,28 @@ _limit: Any = None
 
 
 @functools.cache
-def _connect(kernels: Any) -> Any:
+def _libraries() -> Any:
     # SciPy takes longer to import than most calls take, so it waits for the first large graph.
-    from scipy.linalg.cython_blas import __pyx_capi__ as routines
+    import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    kernels.use_blas(routines["sgemm"], routines["dgemm"])
     return ThreadpoolController().select(user_api="blas")
 
 
+@functools.cache
+def _connect(kernels: Any) -> None:
+    from scipy.linalg.cython_blas import __pyx_capi__ as routines
+
+    kernels.use_blas(routines["sgemm"], routines["dgemm"])
+
+
 @contextlib.contextmanager
-def _single_threaded(kernels: Any) -> Iterator[None]:
+def single_threaded() -> Iterator[None]:
     # The limit is process-wide: the first caller sets it, and the last to leave lifts it.
     global _users, _limit
     with _lock:
         if _users == 0:
-            _limit = _connect(kernels).limit(limits=1)
+            _limit = _libraries().limit(limits=1)
         _users += 1
     try:
         yield
@@ -45,4 +51,5 @@ def lent_to(kernels: Any, front_size: float = math.inf) -> contextlib.AbstractCo
     """The context in which `kernels` may work on fronts of up to `front_size` nodes."""
     if front_size <= _LARGEST_FRONT_WITHOUT:
         return contextlib.nullcontext()
-    return _single_threaded(kernels)
+    _connect(kernels)
+    return single_threaded()

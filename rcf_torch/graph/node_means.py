@@ -4,9 +4,13 @@ import torch
 from torch import Tensor
 
 
-def node_means(edge_index: Tensor, values: Tensor, num_nodes: int) -> Tensor:
-    """The mean over each node's entries that are no self-loops, or 0 if it has none."""
-    counted = edge_index[0] != edge_index[1]
-    ends, terms = edge_index[:, counted].flatten().long(), values[counted].repeat(2)
-    total = values.new_zeros(num_nodes).index_add(0, ends, terms)
-    return total / torch.bincount(ends, minlength=num_nodes).clamp(min=1)
+def node_means(edge_index: Tensor, weight: Tensor | None, values: Tensor, num_nodes: int) -> Tensor:
+    """The mean over each node's edges, or 0 if it has none. Off the edges `values` must be 0."""
+    source, target = edge_index.long()
+    is_edge = source != target if weight is None else (source != target) & (weight > 0)
+    zeros = values.new_zeros(num_nodes, dtype=torch.promote_types(values.dtype, torch.float32))
+    total, count = (
+        zeros.scatter_add(0, source, terms).scatter_add_(0, target, terms)
+        for terms in (values.to(zeros.dtype), is_edge.to(zeros.dtype))
+    )
+    return (total / count.clamp(min=1)).to(values.dtype)

@@ -27,6 +27,13 @@ class Propagation(NamedTuple):
     weight: Tensor
     own: Tensor  # the weight of each node's self-loop
 
+    def dense(self) -> "Propagation":
+        if self.messages is None:
+            return self
+        (source, target), n = self.messages.as_tensor(), len(self.own)
+        matrix = self.weight.new_zeros(n * n).scatter_add_(0, target * n + source, self.weight)
+        return Propagation(None, matrix.view(n, n), self.own)
+
 
 class Adjacency(NamedTuple):
     """A weight ``(U,)`` for each edge of a pattern, or without one a symmetric ``(n, n)``."""

@@ -10,6 +10,8 @@ from torch_geometric.nn import MessagePassing
 
 from rcf_torch.gsl.adjacency import Propagation
 
+_MOST_NODES_AS_MATRIX = 256  # Up to here a dense product is done before a sparse one is set up.
+
 
 def _weighted_sums(x: Tensor, weight: Tensor, lists: Any) -> Tensor:
     (starts, members), order = lists
@@ -98,6 +100,7 @@ class GCN(nn.Module):
         if graph is not None:
             dropped = partial(nn.functional.dropout, p=self.edge_dropout, training=self.training)
             graph = Propagation(graph.messages, dropped(graph.weight), dropped(graph.own))
+            graph = graph.dense() if len(x) <= _MOST_NODES_AS_MATRIX else graph
         hidden = self.first(x, graph)
         if not self.training:
             return self.second(hidden.relu_(), graph)

@@ -46,9 +46,8 @@ class LearnedGraph(nn.Module):
         graph: Adjacency = self.generator(x, search=refresh)
         weight, loss = graph.weight, x.new_zeros(())
         if not refresh:
-            return graph if self._factor is None else graph._replace(
-                weight=weight * self._factor
-            ), loss
+            weight = weight if self._factor is None else weight * self._factor
+            return graph._replace(weight=weight), loss
         if self.flow is None and not self.with_loss:
             return graph, loss
         plan = None if graph.pattern is None else Plan(graph.pattern.edges, len(x))

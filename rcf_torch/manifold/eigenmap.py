@@ -9,6 +9,8 @@ import scipy.linalg
 from scipy.sparse import csgraph, csr_array, eye_array
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
 
+from rcf_torch.engines import blas
+
 _LARGEST_DENSE = 300
 # An edge this weak, against the degrees at both its ends, would only spend a coordinate on a cut.
 _NEGLIGIBLE = 1e-9
@@ -17,6 +19,8 @@ _HOPS_WORTH_FACTORING = 24
 _SHIFT, _TOLERANCE = 1e-10, 1e-7
 
 
+# These products are too thin for BLAS's threads, which then spin and hold up torch's.
+@blas.single_threaded()
 def eigenmap(affinity: csr_array, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     """The smoothest solutions of ``L y = λ D y`` but the constant one, with variance 1 each.
 

@@ -78,7 +78,15 @@ def communities(
     tensor([0, 0, 0, 1, 1, 1])
     """
     graph = Edges(edge_index, edge_length, edge_weight, num_nodes)
-    return graph.node_components(graph.length <= _best_threshold(graph)).to(graph.device)
+    label = graph.node_components(graph.length <= _best_threshold(graph))
+    return _numbered(label).to(graph.device)
+
+
+def _numbered(label: Tensor) -> Tensor:
+    """The labels from 0, in the order of each one's first node."""
+    nodes = torch.arange(len(label))
+    first = nodes.scatter_reduce(0, label, nodes, "amin").index_select(0, label)
+    return (first == nodes).cumsum(0).index_select(0, first) - 1
 
 
 def _best_threshold(graph: Edges) -> float:

@@ -41,37 +41,31 @@ class Edges:
         memory.check(_BYTES_PER_NODE * n, f"a graph of {n:,} nodes, whose ids count from 0,")
         lengths = checks.per_entry("edge_length", edge_length, edge_index)
         weights = checks.per_entry("edge_weight", edge_weight, edge_index)
-        given = [
-            v for v, raw in ((lengths, edge_length), (weights, edge_weight)) if raw is not None
-        ]
-        self.n, self.device, self.dtype = n, edge_index.device, (given or [lengths])[0].dtype
+        # The values of those that were given, or else of the ones that stand for both.
+        given = {} if edge_weight is None else {"weight": weights}
+        if edge_length is not None or not given:
+            given = {"length": lengths} | given
+        self.n, self.device, self.dtype = n, edge_index.device, next(iter(given.values())).dtype
         self.entry_length, self.entries = lengths.cpu().double(), edge_index.cpu().long()
-        if not self._read_plain(
-            self.entry_length,
-            weights.cpu().double(),
-            min(lengths.dtype, weights.dtype, key=precision.rounding_tolerance),
-        ):
+        if not self._read_plain(given):
             self._read_any(edge_length, lengths, edge_weight, weights)
 
-    def _read_plain(self, length: Tensor, weight: Tensor, finest: torch.dtype) -> bool:
+    def _read_plain(self, given: dict[str, Tensor]) -> bool:
         """Whether the list is sound and has each edge once, or each both ways. If so, reads it."""
-        if not native.cpu or not len(length):
-            return False
         entries = self.entries.contiguous()
-        pattern = native.cpu.Pattern(entries.data_ptr(), len(length), self.n)
-        edge_of = torch.from_numpy(pattern.edge_of.astype(np.int64))
-        (ways, _, longest), (other_ways, *_) = (
-            listing.inspect(entries, edge_of, values, pattern.edges + 1, finest)
-            for values in (length, weight)
-        )
-        if not (ways and other_ways and longest < _LONGEST):
+        if not native.cpu or not entries.numel():
             return False
-        self.is_edge, self.edge_of = None, edge_of
+        pattern = native.cpu.Pattern(entries.data_ptr(), entries.shape[1], self.n)
+        edge_of, count = torch.from_numpy(pattern.edge_of.astype(np.int64)), pattern.edges
+        merged = dict.fromkeys(("length", "weight"), torch.ones(count, dtype=torch.float64))
+        for name, values in given.items():
+            wide = self.entry_length if name == "length" else values.cpu().double()
+            ways, _, largest = listing.inspect(entries, edge_of, wide, count + 1, values.dtype)
+            if not (ways and largest < _LONGEST):
+                return False
+            merged[name] = wide.new_zeros(count).scatter_add_(0, edge_of, wide).div_(ways)
+        self.is_edge, self.edge_of, (self.length, self.weight) = None, edge_of, merged.values()
         self.ends = torch.from_numpy(np.array([pattern.low, pattern.high], np.int64))
-        self.length, self.weight = (
-            values.new_zeros(pattern.edges).scatter_add_(0, edge_of, values / ways)
-            for values in (length, weight)
-        )
         return True
 
     def _read_any(
@@ -121,10 +115,10 @@ class Edges:
         return transport.Metric(self.n, self.ends.numpy(), length.detach().contiguous().numpy())
 
     def node_components(self, kept: Tensor | None = None) -> Tensor:
-        """The connected component of each node over the kept edges, numbered from 0."""
+        """For each node, a number below n that names its component over the kept edges."""
         present = self.length.detach() if kept is None else kept.double()
         if native.cpu:
-            return _numbered(sparse.label_components(present, self.ends, self.n))
+            return sparse.label_components(present, self.ends, self.n)
         import scipy.sparse.csgraph
 
         ends = self.ends[:, present > 0].numpy()
@@ -132,7 +126,7 @@ class Edges:
         return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long()
 
     def components(self) -> Tensor:
-        """The connected component of each edge. Those of lone nodes are gaps in the numbers."""
+        """The same for each edge."""
         return self.node_components().index_select(0, self.ends[0])
 
     def per_entry(self, values: Tensor, otherwise: Tensor | None = None) -> Tensor:
@@ -144,13 +138,6 @@ class Edges:
 
     def returned(self, values: Tensor) -> Tensor:
         return values.to(self.device, self.dtype)
-
-
-def _numbered(label: Tensor) -> Tensor:
-    """The labels from 0, in the order of each one's first node."""
-    nodes = torch.arange(len(label))
-    first = nodes.scatter_reduce(0, label, nodes, "amin").index_select(0, label)
-    return (first == nodes).cumsum(0).index_select(0, first) - 1
 
 
 def _check_lengths(length: Tensor, is_edge: Tensor) -> None:

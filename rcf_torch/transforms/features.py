@@ -49,7 +49,7 @@ class AddResistanceCurvature(Transform):
     def forward(self, data: Data) -> Data:
         edges, weight, n = edges_of(data), numbers(data, self.weight), data.num_nodes
         resistance, (node, edge) = resistance_and_curvature(edges, weight, n)
-        mean = node_means(edges[:, weight > 0], resistance[weight > 0], n)
+        mean = node_means(edges, weight, resistance, n)
         _append(data, self.node_attr, mean, node)
         _append(data, self.edge_attr, resistance, edge)
         return data
@@ -71,16 +71,13 @@ class AddRicciCurvature(Transform):
     length: str | None = "edge_length"
 
     def forward(self, data: Data) -> Data:
-        edges, weight, length = (
-            edges_of(data),
-            numbers(data, self.weight),
-            numbers(data, self.length),
-        )
+        edges = edges_of(data)
+        weight, length = numbers(data, self.weight), numbers(data, self.length)
         if self.alpha is None:
             curvature = lly_curvature(edges, length, edge_weight=weight)
         else:
             curvature = ollivier_curvature(edges, length, edge_weight=weight, alpha=self.alpha)
-        mean = node_means(edges[:, weight > 0], curvature[weight > 0], data.num_nodes)
+        mean = node_means(edges, weight, curvature, data.num_nodes)
         _append(data, self.node_attr, mean)
         _append(data, self.edge_attr, curvature)
         return data

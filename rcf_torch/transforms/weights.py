@@ -41,11 +41,8 @@ class ReweightByRicciFlow(Transform):
     length: str | None = "edge_length"
 
     def forward(self, data: Data) -> Data:
-        edges, weight, length = (
-            edges_of(data),
-            numbers(data, self.weight),
-            numbers(data, self.length),
-        )
+        edges = edges_of(data)
+        weight, length = numbers(data, self.weight), numbers(data, self.length)
         flowed = ricci_flow(edges, length, edge_weight=weight, max_iter=self.n_iter, tol=0)
         data.edge_length = flowed.length.to(length.dtype)
         factor = torch.where(edges[0] == edges[1], 1, 2 / (1 + flowed.length))
