@@ -128,6 +128,25 @@ def test_bn_inception_equals_the_reference(reference, tmp_path):
         assert_close(ours(image[None]), expected, rtol=0, atol=1e-5 * expected.abs().max())
 
 
+@pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
+def test_test_images_are_prepared_as_timm_does(crop_mode):
+    backbone = timm.create_model("test_resnet", pretrained_cfg_overlay={"crop_mode": crop_mode})
+    pixels = np.random.RandomState(0).randint(256, size=(90, 200, 3), dtype=np.uint8)
+    theirs = timm.data.create_transform(**timm.data.resolve_model_data_config(backbone))
+    images = Images(datasets.Split.of([(pixels, 0)]), backbone, Data())
+    assert_close(images[0][0], theirs(Image.fromarray(pixels)))
+    assert images[0, 1][0].shape == images[0][0].shape
+
+
+def test_a_pretrained_transformer_takes_another_image_size(tmp_path):
+    torch.save(timm.create_model("test_vit").state_dict(), tmp_path / "vit.pth")
+    network = model.Embedder(Model("test_vit", weights=str(tmp_path / "vit.pth")), image_size=32)
+    split = datasets.Split.of([(np.zeros((50, 50, 3), np.uint8), 0)])
+    image, _ = Images(split, network.backbone, Data())[0]
+    assert image.shape == (3, 32, 32)
+    assert network.eval()(image[None]).shape == (1, 512)
+
+
 def test_bn_inception_has_the_weight_files_keys(data):
     rows = (data / "bninception/state_dict_keys.tsv").read_text().splitlines()[1:]
     weights = timm.create_model("bn_inception").state_dict()

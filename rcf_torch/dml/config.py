@@ -15,7 +15,7 @@ class Data:
     root: str | None = None
     validation_share: float = 0.2  # of the training classes; 0 keeps the last checkpoint
     image_size: int | None = None  # by default the backbone's
-    resize: int | None = None  # the shorter side before cropping; by default the backbone's ratio
+    resize: int | None = None  # the shorter side before cropping; by default as timm does
     least_crop_area: float = 0.16
     flip: bool = True
     workers: int = 4

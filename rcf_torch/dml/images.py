@@ -43,18 +43,17 @@ class Images(torch.utils.data.Dataset[tuple[Tensor, int]]):
     def __init__(self, split: Split, backbone: nn.Module, config: Data) -> None:
         self.split = split
         expected = timm.data.resolve_model_data_config(backbone)
-        size = config.image_size or expected["input_size"][-1]
+        size = expected["input_size"][1:]
         mode = timm.data.str_to_interp_mode(expected["interpolation"])
-        self.resize = transforms.Resize(config.resize or int(size / expected["crop_pct"]), mode)
-        self.centre = transforms.CenterCrop(size)
-        self.augment = transforms.Compose(
-            [
-                transforms.RandomResizedCrop(size, (config.least_crop_area, 1), interpolation=mode),
-                transforms.RandomHorizontalFlip(0.5 if config.flip else 0),
-            ]
-        )
-        self.normalise = transforms.Compose(
-            [transforms.ToTensor(), transforms.Normalize(expected["mean"], expected["std"])]
+        resize = transforms.Resize(config.resize or int(min(size) / expected["crop_pct"]), mode)
+        finish = transforms.ToTensor(), transforms.Normalize(expected["mean"], expected["std"])
+        crop = transforms.RandomResizedCrop(size, (config.least_crop_area, 1), interpolation=mode)
+        flip = transforms.RandomHorizontalFlip(0.5 if config.flip else 0)
+        self.for_training = transforms.Compose([resize, crop, flip, *finish])
+        self.for_testing = (
+            transforms.Compose([resize, transforms.CenterCrop(size), *finish])
+            if config.resize
+            else timm.data.create_transform(**expected)  # Some backbones squash or pad.
         )
 
     def __len__(self) -> int:
@@ -62,11 +61,9 @@ class Images(torch.utils.data.Dataset[tuple[Tensor, int]]):
 
     def __getitem__(self, key: Any) -> tuple[Tensor, int]:
         index, seed = key if isinstance(key, tuple) else (key, None)
-        image = self.resize(_open(self.split.images[index]))
+        image, label = _open(self.split.images[index]), int(self.split.labels[index])
         if seed is None:
-            image = self.centre(image)
-        else:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seed)
-                image = self.augment(image)
-        return self.normalise(image), int(self.split.labels[index])
+            return self.for_testing(image), label
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return self.for_training(image), label

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import timm
 from torch import Tensor, nn
@@ -16,9 +17,9 @@ from rcf_torch.nn import insert_flow_layer
 class Embedder(nn.Module):
     """Images to embeddings. In training, every rank returns those of the whole batch."""
 
-    def __init__(self, config: Model) -> None:
+    def __init__(self, config: Model, image_size: int | None = None) -> None:
         super().__init__()
-        self.backbone = _backbone(config)
+        self.backbone = _backbone(config, image_size)
         width = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
         assert isinstance(width, int)
         self.head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, config.embedding_size))
@@ -48,7 +49,7 @@ class Embedder(nn.Module):
 def build(config: Config, pretrained: bool = True, mix_in_eval: bool = False) -> Embedder:
     """The variant's network. `mix_in_eval` gives even the plain one a layer, for batch mixing."""
     wanted = pretrained and config.model.pretrained
-    model = Embedder(dataclasses.replace(config.model, pretrained=wanted))
+    model = Embedder(dataclasses.replace(config.model, pretrained=wanted), config.data.image_size)
     options = dataclasses.asdict(config.layer)
     options["across_ranks"] &= config.layer.after.startswith("backbone")
     if config.variant == "static":
@@ -61,12 +62,13 @@ def build(config: Config, pretrained: bool = True, mix_in_eval: bool = False) ->
     return model
 
 
-def _backbone(config: Model) -> nn.Module:
-    source = None
+def _backbone(config: Model, image_size: int | None) -> nn.Module:
+    # timm builds a transformer for this size, and resamples its position embeddings to fit.
+    source: dict[str, Any] = {"input_size": (3, image_size, image_size)} if image_size else {}
     if config.pretrained and config.weights:
         path = Path(config.weights).expanduser()
         check(path.is_file(), f"model.weights: there is no file {path}")
-        source = {"file": str(path)}
+        source["file"] = str(path)
     try:
         return timm.create_model(
             config.backbone, config.pretrained, pretrained_cfg_overlay=source, num_classes=0

@@ -114,9 +114,8 @@ def _test(
     figures, embeddings = evaluation.evaluate(network.to(device), test_images, config)
     if config.evaluation.untrained:
         torch.manual_seed(config.seed)
-        features = evaluation.embed(
-            model.Embedder(config.model).backbone.to(device), test_images, config
-        )
+        untrained = model.Embedder(config.model, config.data.image_size).backbone
+        features = evaluation.embed(untrained.to(device), test_images, config)
         figures["inductive, untrained backbone"] = metrics.measure(features, labels)
     if export and ranks.position()[0] == 0:
         _export(export, embeddings, split)
