@@ -23,9 +23,7 @@ def full_matrices(graphs, n, device):
 
 
 def flows(n_iter):
-    return partial(rcf.resistance_flow, n_iter=n_iter, eta=0.8), partial(
-        plain.flow, n_iter=n_iter, eta=0.8
-    )
+    return [partial(flow, n_iter=n_iter, eta=0.8) for flow in (rcf.resistance_flow, plain.flow)]
 
 
 def headline_cases(device):

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import networkx
 import numpy as np
 import torch
 from sklearn.datasets import make_swiss_roll
@@ -17,6 +18,11 @@ def data():
     if "RCF_DATA" not in os.environ:
         sys.exit("This table needs real data: set RCF_DATA to its folder.")
     return Path(os.environ["RCF_DATA"])
+
+
+def listed(graph):
+    """A networkx graph as an edge_index that has each edge once."""
+    return torch.tensor(list(networkx.convert_node_labels_to_integers(graph).edges)).T
 
 
 def real_graph(name):

@@ -5,7 +5,7 @@ import math
 import networkx
 import scipy.sparse.linalg
 import torch
-from ricci import listed
+from inputs import listed
 from timing import header, main, row
 
 import rcf_torch as rcf

@@ -11,13 +11,10 @@ import inputs
 import networkx
 import numpy as np
 import torch
+from inputs import listed
 from timing import duration, header, main, once, peak_memory, race, row, timed
 
 import rcf_torch as rcf
-
-
-def listed(graph):
-    return torch.tensor(list(graph.edges)).T
 
 
 def swiss_roll():
@@ -86,9 +83,8 @@ def hub_graph():
 
 def measure_step(edge_index):
     before = peak_memory()
-    return once(
-        partial(rcf.lly_curvature, edge_index, random_lengths(edge_index))
-    ), peak_memory() - before
+    time = once(partial(rcf.lly_curvature, edge_index, random_lengths(edge_index)))
+    return time, peak_memory() - before
 
 
 def hubs(_):
@@ -96,9 +92,8 @@ def hubs(_):
         "One weighted step", "Nodes", "Edges", "Largest degree", "Time", "Memory above the import"
     )
     cases = {"generated hubs": hub_graph, **dict(list(GRAPHS.items())[2::2])}
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for name, make in cases.items():
             edge_index = make()
             degree = edge_index.flatten().bincount()

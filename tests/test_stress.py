@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import rcf_torch as rcf
+from rcf_torch.engines import knn_edges
 
 SHAPES = {
     "star": lambda n: graphs.star(n - 1),
@@ -59,10 +60,8 @@ def test_10_000_training_steps_keep_no_memory():
         gc.collect()
         return psutil.Process().memory_info().rss, len(gc.get_objects())
 
-    (bytes_before, objects_before), (bytes_after, objects_after) = (
-        held_after(500),
-        held_after(10**4),
-    )
+    bytes_before, objects_before = held_after(500)
+    bytes_after, objects_after = held_after(10**4)
     assert bytes_after - bytes_before < 3e6
     assert objects_after - objects_before < 100
 
@@ -80,9 +79,8 @@ def test_threads_do_not_disturb_each_other():
 
 
 def agrees(x, expected):
-    torch.set_num_threads(
-        1
-    )  # As in a DataLoader: no OpenMP team survives a fork, nor does torch's.
+    # As in a DataLoader: no OpenMP team survives a fork, nor does torch's.
+    torch.set_num_threads(1)
     assert_close(every_engine(x), expected)
 
 
@@ -138,6 +136,8 @@ def test_odd_edge_lists_give_a_result_or_a_refusal(rows, dtype, n):
 def test_odd_points_give_a_result_or_a_refusal(values, features, dtype, k):
     n = len(values) // max(features, 1)
     x = torch.tensor(values[: n * features], dtype=torch.float64).view(n, features).to(dtype)
+    # SLAPS's generators, like compiled calls, search without a look at the values.
+    assert (knn_edges.find(x.double().repeat(20, 1), 3, method="tree").both < 20 * n).all()
     assert rcf.GeometricFlowLayer(k)(x).shape == x.shape
     for method in "brute", "tree":
         try:

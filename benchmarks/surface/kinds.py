@@ -4,14 +4,11 @@ from functools import cache
 
 import networkx
 import torch
+from inputs import listed
 
 import rcf_torch as rcf
 
 TINY = 10
-
-
-def listed(graph):
-    return torch.tensor(list(networkx.convert_node_labels_to_integers(graph).edges)).T
 
 
 def grid(n, dimensions):

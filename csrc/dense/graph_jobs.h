@@ -69,9 +69,10 @@ struct Inspect {
       row.put(room.largest[i], row.max(edge));
       row.put(room.longest[i], row.max([&](auto at) { return only(edge(at) > 0, 1 / edge(at)); }));
     });
-    team.pairs(n, [&](int i, int j) {
+    team.upper_pairs(n, [&](int i, int j) {
       const T there = w[i * n + j], back = w[j * n + i];
-      if (there - back > T(tolerance) * there || reads_as_zero(there)) team.flag(room.faulty[i]);
+      const bool differ = magnitude(there - back) > T(tolerance) * larger(there, back);
+      if (differ | reads_as_zero(there) | reads_as_zero(back)) team.flag(room.faulty[i]);
     });
     team.rows(n, [&](int i, auto row) {
       if (i != 0) return;

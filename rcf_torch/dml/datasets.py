@@ -14,18 +14,7 @@ from rcf_torch.errors import UserError, check, check_choice
 Source = str | np.ndarray  # A file, or the pixels themselves.
 Labelled = list[tuple[Source, Any]]
 
-_IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-}
+_IMAGE_SUFFIXES = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"
 
 
 class Split(NamedTuple):
@@ -119,10 +108,9 @@ def _folder(root: Path) -> tuple[Labelled, Labelled]:
 
 
 def _from_pml(dataset: Any, root: Path) -> tuple[Labelled, Labelled]:
-    train, test = (dataset(str(root), split) for split in ("train", "test"))
-    return [*zip(train.paths, train.labels, strict=True)], [
-        *zip(test.paths, test.labels, strict=True)
-    ]
+    parts = (dataset(str(root), split) for split in ("train", "test"))
+    train, test = (list(zip(part.paths, part.labels, strict=True)) for part in parts)
+    return train, test
 
 
 def _archive_reader(dataset: Any, top_folder: str) -> Callable[[Path], tuple[Labelled, Labelled]]:

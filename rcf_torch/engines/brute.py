@@ -45,10 +45,8 @@ def nearest(points: Points, k: int) -> Tensor:
 def _in_float64(x: Tensor, rows: Tensor, count: int) -> Tensor:
     wide = x.double()
     wide -= wide.mean(0)
-    norm, parts = (
-        torch.linalg.vector_norm(wide, dim=1).square_(),
-        rows.split(_rows_at_once(x, len(x))),
-    )
+    norm = torch.linalg.vector_norm(wide, dim=1).square_()
+    parts = rows.split(_rows_at_once(x, len(x)))
     return torch.cat([_scores(wide, norm, part).topk(count, largest=False)[1] for part in parts])
 
 

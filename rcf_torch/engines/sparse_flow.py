@@ -1,6 +1,8 @@
 """A flow step or the loss on a planned list of edges, as one sweep and one kernel each way."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -65,11 +67,9 @@ def _step_backward(
     center: bool,
 ) -> Tensor:
     weight, incoming = weight.contiguous(), incoming.contiguous()
-    direct, by_resistance = weight.new_zeros(2, len(weight))
-    addresses = (t.data_ptr() for t in (flowed, incoming, direct, by_resistance))
-    _curvature(weight, resistance, label, ends).step_backward(eta, center, *addresses)
-    through = sparse.sweep(weight, by_resistance, ends, fronts, costs, len(label), gpu)
-    return through.add_(direct).masked_fill_(weight == 0, 0)
+    kernel = _curvature(weight, resistance, label, ends).step_backward
+    own = partial(kernel, eta, center, flowed.data_ptr(), incoming.data_ptr())
+    return _pulled_back(own, weight, ends, fronts, costs, len(label), gpu)
 
 
 def _loss_forward(
@@ -99,15 +99,16 @@ def _loss_backward(
     target: float | None,
 ) -> Tensor:
     weight = weight.contiguous()
+    kernel = _curvature(weight, resistance, label, ends).loss_backward
+    own = partial(kernel, math.nan if target is None else target, float(incoming))
+    return _pulled_back(own, weight, ends, fronts, costs, len(label), gpu)
+
+
+def _pulled_back(own: Callable[[int, int], None], weight: Tensor, *plan: Any) -> Tensor:
+    """`own` writes the gradients of the weights and of the resistances; a sweep joins them."""
     direct, by_resistance = weight.new_zeros(2, len(weight))
-    _curvature(weight, resistance, label, ends).loss_backward(
-        math.nan if target is None else target,
-        float(incoming),
-        direct.data_ptr(),
-        by_resistance.data_ptr(),
-    )
-    through = sparse.sweep(weight, by_resistance, ends, fronts, costs, len(label), gpu)
-    return through.add_(direct).masked_fill_(weight == 0, 0)
+    own(direct.data_ptr(), by_resistance.data_ptr())
+    return sparse.sweep(weight, by_resistance, *plan).add_(direct).masked_fill_(weight == 0, 0)
 
 
 def _layout(label: Tensor, ends: Tensor, fronts: Tensor, costs: Tensor, gpu: Any) -> SparseLayout:

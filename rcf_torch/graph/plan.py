@@ -70,6 +70,6 @@ class Plan:
         return DenseStorage(self._all_pairs(), n, is_native)
 
     def _all_pairs(self) -> Tensor:
-        return (
-            self.edge_index if self.pairs is None else torch.cat([self.edge_index, self.pairs], 1)
-        )
+        if self.pairs is None:
+            return self.edge_index
+        return torch.cat([self.edge_index, self.pairs], 1)
