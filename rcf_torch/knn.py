@@ -102,8 +102,7 @@ def _knn_graph(
 
 
 def _both_ways(edges: knn_edges.Edges, weight: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    if weight.dtype is not dtype:  # No chosen edge may vanish in half precision.
-        weight = weight.to(dtype).clamp(min=torch.finfo(dtype).tiny)
+    weight = weight.to(dtype).clamp(min=torch.finfo(dtype).tiny)  # No chosen edge may vanish.
     return edges.both, weight.index_select(0, edges.edge_of)
 
 
