@@ -3,6 +3,7 @@
 import gc
 import math
 import multiprocessing
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -76,6 +77,19 @@ def test_threads_do_not_disturb_each_other():
     clouds = [torch.randn(n, 12) for n in (40, 600, 700, 300) * 2]
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(every_engine, clouds)), list(map(every_engine, clouds)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_teams_of_many_sizes_start_no_new_threads():
+    weight, threads = torch.ones(600, 600), torch.get_num_threads()
+    try:
+        torch.set_num_threads(8)
+        rcf.effective_resistance(weight)
+        before = set(os.listdir("/proc/self/task"))
+        rcf.effective_resistance(weight)
+        assert set(os.listdir("/proc/self/task")) <= before
+    finally:
+        torch.set_num_threads(threads)
 
 
 def agrees(x, expected):

@@ -21,7 +21,9 @@ template <class Body>
 void in_parallel(int parts, Body body) {
   if (parts == 1) return body(0);
   std::vector<std::exception_ptr> failures(parts);
-#pragma omp parallel for num_threads(parts) schedule(static, 1)
+  // No num_threads: GCC's runtime ends the threads that a smaller team leaves out, and starts new
+  // ones for the next large team.
+#pragma omp parallel for schedule(static, 1)
   for (int part = 0; part < parts; ++part) {
     [[maybe_unused]] const FlushSubnormals flush;
     try {
