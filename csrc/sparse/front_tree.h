@@ -77,15 +77,23 @@ struct FrontTree : Fronts {
     }
   }
 
+  // The positions of the neighbours on one side of position j. A branch would fail half the time.
+  std::span<const int> neighbours(int j, auto is_on_side, const Ints& position, Ints& found) const {
+    int* end = found.data();
+    for (const int u : pattern.neighbours[order[j]]) {
+      *end = position[u], end += is_on_side(position[u], j);
+    }
+    return {found.data(), end};
+  }
+
   // By position in `order`: the first later node that each one touches after fill (Liu, 1986).
   Ints elimination_tree() const {
     const Ints position = positions();
-    Ints parent(pattern.nodes, -1);
+    Ints parent(pattern.nodes, -1), found(pattern.nodes);
     DisjointSets subtrees(pattern.nodes);
     for (int j = 0; j < pattern.nodes; ++j) {
-      for (const int u : pattern.neighbours[order[j]]) {
-        if (position[u] > j) continue;
-        const int root = subtrees.find(position[u]);
+      for (const int i : neighbours(j, std::less{}, position, found)) {
+        const int root = subtrees.find(i);
         if (root != j) parent[root] = j, subtrees.join(root, j);
       }
     }
@@ -114,12 +122,10 @@ struct FrontTree : Fronts {
   // subtrees (Gilbert, Ng and Peyton, 1994).
   Ints later_neighbours(const Ints& parent) const {
     const Ints position = positions();
-    Ints count(pattern.nodes), last_start(pattern.nodes, -1);
+    Ints count(pattern.nodes), last_start(pattern.nodes, -1), found(pattern.nodes);
     DisjointSets finished(pattern.nodes);
     for (int j = 0; j < pattern.nodes; ++j) {
-      for (const int u : pattern.neighbours[order[j]]) {
-        const int i = position[u];
-        if (i < j) continue;
+      for (const int i : neighbours(j, std::greater{}, position, found)) {
         ++count[j];
         --count[last_start[i] < 0 ? i : finished.find(last_start[i])];
         last_start[i] = j;

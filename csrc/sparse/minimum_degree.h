@@ -25,8 +25,9 @@ class MinimumDegree {
     int size = 1;                  // the nodes that it stands for; 0 once it is out of the graph
     int start, plain, length;      // in links_: `plain` neighbours, then its cliques
     int degree;                    // an upper bound, in nodes
+    int score;                     // the lowest is eliminated next
     int mark = 0;                  // the last pivot_ whose clique held it
-    int previous = -1, next = -1;  // among those of its degree, or of its hash
+    int previous = -1, next = -1;  // among those of its score, or of its hash
   };
   struct Clique {
     int size = 0;               // 0 once it is absorbed
@@ -38,17 +39,17 @@ class MinimumDegree {
   const int n_;
   std::vector<Node> nodes_;
   std::vector<Clique> cliques_;
-  Ints links_, members_, by_degree_, by_hash_, hashes_, next_merged_, last_merged_, order_, last_;
+  Ints links_, members_, by_score_, by_hash_, hashes_, next_merged_, last_merged_, order_, last_;
   std::vector<std::int64_t> listed_;
   std::int64_t comparison_ = 0, patience_;
-  int remaining_ = 0, least_degree_ = 0, pivot_ = 0;
+  int remaining_ = 0, least_score_ = 0, pivot_ = 0;
 
   explicit MinimumDegree(const Pattern& pattern)
       : n_(pattern.nodes),
         nodes_(n_),
         cliques_(n_),
         links_(pattern.neighbours.items),
-        by_degree_(n_ + 1, -1),
+        by_score_(n_ + 1, -1),
         by_hash_(n_, -1),
         next_merged_(n_, -1),
         last_merged_(n_),
@@ -65,7 +66,7 @@ class MinimumDegree {
     for (int v = 0; v < n_; ++v) {
       Node& node = nodes_[v];
       node.start = pattern.neighbours.starts[v];
-      node.plain = node.length = node.degree = int(pattern.neighbours[v].size());
+      node.plain = node.length = node.degree = node.score = int(pattern.neighbours[v].size());
       if (component_size[components.find(v)] <= kSmallComponent) node.size = 0, order_.push_back(v);
       else if (node.degree > hub) node.size = 0, last_.push_back(v);
       else ++remaining_, enqueue(v);
@@ -75,8 +76,8 @@ class MinimumDegree {
 
   Ints run() {
     while (remaining_ > 0) {
-      while (by_degree_[least_degree_] < 0) ++least_degree_;
-      const int v = by_degree_[least_degree_];
+      while (by_score_[least_score_] < 0) ++least_score_;
+      const int v = by_score_[least_score_];
       dequeue(v);
       if (patience_ > 0) eliminate(v);
       else emit(v);
@@ -95,17 +96,23 @@ class MinimumDegree {
     return {links_.data() + node.start, std::size_t(node.length)};
   }
 
+  // Neighbours that share a clique need no fill among them (Rothberg and Eisenstat, 1998). With the
+  // full discount one front would creep along a thick surface, for up to four times the work.
+  static int score(double degree, double in_clique) {
+    return int(std::sqrt(degree * degree - 0.75 * in_clique * in_clique));
+  }
+
   void enqueue(int v) {
     Node& node = nodes_[v];
-    node.previous = -1, node.next = by_degree_[node.degree];
+    node.previous = -1, node.next = by_score_[node.score];
     if (node.next >= 0) nodes_[node.next].previous = v;
-    by_degree_[node.degree] = v;
-    least_degree_ = std::min(least_degree_, node.degree);
+    by_score_[node.score] = v;
+    least_score_ = std::min(least_score_, node.score);
   }
 
   void dequeue(int v) {
     const Node& node = nodes_[v];
-    (node.previous >= 0 ? nodes_[node.previous].next : by_degree_[node.degree]) = node.next;
+    (node.previous >= 0 ? nodes_[node.previous].next : by_score_[node.score]) = node.next;
     if (node.next >= 0) nodes_[node.next].previous = node.previous;
   }
 
@@ -136,6 +143,7 @@ class MinimumDegree {
     for (std::size_t i = start; i < end; ++i) {
       Node& node = nodes_[members_[i]];
       node.degree = std::min(node.degree + size, remaining_) - node.size;
+      node.score = score(node.degree, size - node.size);
       enqueue(members_[i]);
     }
   }
@@ -158,10 +166,11 @@ class MinimumDegree {
   }
 
   void count_outside(const Node& member) {
+    const int mark = pivot_, size = member.size;
     for (const int c : cliques(member)) {
       Clique& clique = cliques_[c];
-      if (clique.mark != pivot_) clique.mark = pivot_, clique.outside = clique.size;
-      clique.outside -= member.size;
+      clique.outside += (clique.mark != mark) * (clique.size - clique.outside) - size;
+      clique.mark = mark;
     }
   }
 
@@ -172,15 +181,17 @@ class MinimumDegree {
     int *const first = links_.data() + node.start, *kept = first;
     std::int64_t outside = 0;
     unsigned hash = 0;
-    for (const int u : neighbours(node)) {
-      if (nodes_[u].size == 0 || nodes_[u].mark == pivot_) continue;
-      outside += nodes_[u].size, hash += u, *kept++ = u;
-    }
+    // Which links stay cannot be predicted, so neither loop branches.
+    const auto keep = [&](int link, int size) {
+      outside += size, hash += link * (size > 0), *kept = link, kept += size > 0;
+    };
+    const int mark = pivot_;
+    for (const int u : neighbours(node)) keep(u, nodes_[u].size * (nodes_[u].mark != mark));
     const int plain = int(kept - first);
     for (const int c : cliques(node)) {
       Clique& clique = cliques_[c];
-      if (clique.outside <= 0) clique.size = 0;
-      else outside += clique.outside, hash += c, *kept++ = c;
+      clique.size *= clique.outside > 0;
+      keep(c, std::max(clique.outside, 0));
     }
     if (outside == 0) return emit(v);
 
