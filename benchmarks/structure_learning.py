@@ -96,8 +96,10 @@ def cost(device):
     learners = [prepared("digits", f"device={device}", f"variant={v}")[0] for v in VARIANTS[2:]]
     plain, flowed = race(*(partial(one.step, 1999) for one in learners), seconds=4, rounds=20)
     whole = once(prepared("digits", f"device={device}")[0].fit)
-    header("Digits", "A SLAPS epoch", "With the flow and its loss", "2,000 epochs with them")
-    row("", duration(plain), f"{duration(flowed)}, {flowed / plain - 1:+.0%}", duration(whole))
+    header("Set", "A SLAPS epoch", "With the flow and its loss", "2,000 epochs with them")
+    row(
+        "Digits", duration(plain), f"{duration(flowed)}, {flowed / plain - 1:+.0%}", duration(whole)
+    )
 
 
 if __name__ == "__main__":

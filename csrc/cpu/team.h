@@ -119,7 +119,10 @@ struct Team {
     if (shape.depth == 0 || shape.columns == 0) return;
     const double work = double(shape.rows) * shape.columns * shape.depth;
     if (work > kWorkPerThread) monitor->poll();
-    const int parts = parts_for(kPlanes<Number> == 1 ? work : 3 * work);
+    // In a large front the threads are awake and hold a part of it each, so they cost less to use.
+    // A small one would only travel between their caches.
+    const int eagerness = c.stride < kLargeFront ? 1 : 4 * (2 * kPlanes<Number> - 1);
+    const int parts = threads_for(eagerness * work, threads);
     if (parts == 1) return cpu::product(c, a, b, shape, store);
     const int width = round_up((shape.columns + parts - 1) / parts, 8);
     in_parallel(parts, [&](int part) {
@@ -130,14 +133,11 @@ struct Team {
   }
 
  private:
-  static constexpr int kBand = 32;
-
-  // A team's steps follow each other so closely that its threads stay awake, and cost less to use.
-  int parts_for(double work) const { return threads_for(4 * work, threads); }
+  static constexpr int kBand = 32, kLargeFront = 384;
 
   template <class F>
   void bands(int n, F f) const {
-    const int parts = parts_for(16.0 * n * n);
+    const int parts = threads_for(16.0 * n * n, threads);
     in_parallel(parts, [&](int part) {
       for (int lo = part * kBand; lo < n; lo += parts * kBand) f(lo, smaller(n, lo + kBand));
     });
