@@ -116,13 +116,10 @@ def test_long_sums_of_equal_terms_keep_their_digits(engine):
 
 
 @pytest.mark.parametrize("shape", [(300, 20), (1, 700)])
-def test_runs_repeat_exactly_and_threads_change_nothing(native, shape):
+def test_runs_repeat_exactly_and_threads_change_nothing(native, shape, set_threads):
     weight = torch.stack([graphs.random_matrix(shape[1]).float() for _ in range(shape[0])])
-    first, threads = native(rcf.resistance_flow, weight), torch.get_num_threads()
+    first = native(rcf.resistance_flow, weight)
     assert torch.equal(native(rcf.resistance_flow, weight), first)
-    try:
-        for count in (1, 3):
-            torch.set_num_threads(count)
-            assert_close(native(rcf.resistance_flow, weight), first)
-    finally:
-        torch.set_num_threads(threads)
+    for count in (1, 3):
+        set_threads(count)
+        assert_close(native(rcf.resistance_flow, weight), first)

@@ -85,7 +85,7 @@ def test_real_graphs(native, data, name):
         assert_close(resistance, dense, rtol=1e-12, atol=0)
 
 
-def test_large_fronts_threads_and_repeats(native):
+def test_large_fronts_threads_and_repeats(native, set_threads):
     """An expander's last front is large enough for BLAS and for nested dissection to be tried."""
     edge_index, weight = graphs.random_graph(2500, degree=10)
     weight.requires_grad_()
@@ -101,15 +101,12 @@ def test_large_fronts_threads_and_repeats(native):
     def dense():
         return rcf.resistance_flow(graphs.matrix(edge_index, weight)[None])[0][tuple(edge_index)]
 
-    first, threads = run(sparse), torch.get_num_threads()
+    first = run(sparse)
     assert_close(first, run(dense))
     assert_close(run(sparse), first, rtol=0, atol=0)
-    try:
-        for count in (1, 5):
-            torch.set_num_threads(count)
-            assert_close(run(sparse), first, rtol=1e-11, atol=1e-11)
-    finally:
-        torch.set_num_threads(threads)
+    for count in (1, 5):
+        set_threads(count)
+        assert_close(run(sparse), first, rtol=1e-11, atol=1e-11)
 
 
 def test_a_star_of_100_000_leaves(native):

@@ -80,16 +80,13 @@ def test_threads_do_not_disturb_each_other():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_teams_of_many_sizes_start_no_new_threads():
-    weight, threads = torch.ones(600, 600), torch.get_num_threads()
-    try:
-        torch.set_num_threads(8)
-        rcf.effective_resistance(weight)
-        before = set(os.listdir("/proc/self/task"))
-        rcf.effective_resistance(weight)
-        assert set(os.listdir("/proc/self/task")) <= before
-    finally:
-        torch.set_num_threads(threads)
+def test_teams_of_many_sizes_start_no_new_threads(set_threads):
+    weight = torch.ones(600, 600)
+    set_threads(8)
+    rcf.effective_resistance(weight)
+    before = set(os.listdir("/proc/self/task"))
+    rcf.effective_resistance(weight)
+    assert set(os.listdir("/proc/self/task")) <= before
 
 
 def agrees(x, expected):
