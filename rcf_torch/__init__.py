@@ -4,10 +4,10 @@ import importlib
 from typing import Any
 
 from rcf_torch import ricci
-from rcf_torch.convert import from_networkx, from_scipy
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
-from rcf_torch.network import Network
+from rcf_torch.networks.convert import from_networkx, from_scipy
+from rcf_torch.networks.network import Network
 from rcf_torch.nn import (
     CurvatureLoss,
     GeometricFlowLayer,

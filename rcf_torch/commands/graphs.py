@@ -11,7 +11,7 @@ from rcf_torch.errors import Notice, check
 from rcf_torch.files import graph_output
 from rcf_torch.files.graphs import read_graph
 from rcf_torch.files.output import atomically, print_csv, write_csv
-from rcf_torch.network import Network
+from rcf_torch.networks.network import Network
 
 _KIND_OF_OPTION = {"alpha": "ricci", "tol": "ricci", "eta": "resistance"}
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rcf_torch.arcs import first_fault, merged
 from rcf_torch.errors import check, notify
 from rcf_torch.files.sheet import Sheet, is_number, spelled_alike
-from rcf_torch.network import Network
+from rcf_torch.networks.arcs import first_fault, merged
+from rcf_torch.networks.network import Network
 
 _SOURCE = re.compile(r"(source|src|from|origin|start)(node)?(id)?|u|(node|id)[1a]")
 _TARGET = re.compile(r"(target|dst|to|dest|destination|end)(node)?(id)?|v|(node|id)[2b]")

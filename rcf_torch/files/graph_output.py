@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rcf_torch.errors import UserError
 from rcf_torch.files.output import atomically, escaped
-from rcf_torch.network import Network
+from rcf_torch.networks.network import Network
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 

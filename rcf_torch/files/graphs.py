@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from rcf_torch.convert import from_networkx, from_scipy
 from rcf_torch.errors import UserError, check, notify
 from rcf_torch.files.edge_lists import Columns, read_edge_list
 from rcf_torch.files.sheet import Sheet
 from rcf_torch.files.text import read_bytes, read_text
-from rcf_torch.network import Network
+from rcf_torch.networks.convert import from_networkx, from_scipy
+from rcf_torch.networks.network import Network
 
 _MOST_NODES_WITHOUT_EDGES = 10_000_000
 _GML_START = re.compile(r"^\s*graph\s*\[", re.MULTILINE)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rcf_torch.errors import UserError, notify
-from rcf_torch.network import Network
+from rcf_torch.networks.network import Network
 
 
 def merged(

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rcf_torch.arcs import merged
 from rcf_torch.errors import UserError, check
-from rcf_torch.network import Network
+from rcf_torch.networks.arcs import merged
+from rcf_torch.networks.network import Network
 
 
 def from_networkx(graph: Any, *, weight: str | None = None, length: str | None = None) -> Network:

@@ -1,0 +1,1 @@
+"""Graphs whose nodes have names, and their conversion from other libraries."""
