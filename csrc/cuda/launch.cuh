@@ -30,6 +30,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears the error, or the next launch, on any GPU, would report it again.
   throw std::runtime_error(std::string("rcf_torch CUDA kernel: ") + cudaGetErrorString(status));
 }
 
@@ -39,25 +40,14 @@ inline int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
-class OnDevice {
-  int previous_;
-
- public:
-  explicit OnDevice(int device) {
-    check(cudaGetDevice(&previous_));
-    check(cudaSetDevice(device));
-    if (previous_ == device) previous_ = -1;
-  }
-  ~OnDevice() {
-    if (previous_ >= 0) cudaSetDevice(previous_);
-  }
-};
-
 // Returns 0 once the kernel is queued. A graph too large for shared memory needs scratch memory:
 // without any, this returns the bytes to call again with, so that they come from torch's allocator.
+//
+// The caller restores the current device, with torch's guard. Since CUDA 12, cudaSetDevice makes a
+// context, so going back from here would take memory on a GPU that the program never uses.
 template <class T, class Job>
 std::size_t launch(const Job& job, Launch where) {
-  const OnDevice guard(where.device);
+  check(cudaSetDevice(where.device));
   Arena<T> measure{nullptr};
   job.template take<Team<T>>(measure);
   const std::size_t bytes = measure.used * sizeof(T);

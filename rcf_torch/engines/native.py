@@ -7,30 +7,34 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import blas, progress
+from rcf_torch.engines import blas, gpus, progress
 
 Backend = Literal["auto", "native", "torch"]
 
 
-def _load(name: str) -> Any:
+def _load(name: str, kind: str, compiler: str) -> tuple[Any, str | None]:
+    """A module of kernels, or else why there is none."""
     try:
-        return importlib.import_module(f"_rcf_native.{name}")
+        return importlib.import_module(f"_rcf_native.{name}"), None
     except ModuleNotFoundError:
-        return None
+        cause = f"rcf_torch was installed without its {kind} kernels"
+    except ImportError as error:
+        cause = f"the {kind} kernels of rcf_torch do not load ({error})"
+    return None, f"{cause}; reinstall it with {compiler} on the PATH"
 
 
 _INSTRUCTION_SETS = {"AVX512": "avx512", "AVX2": "avx2"}
-cpu = _load(_INSTRUCTION_SETS.get(torch.backends.cpu.get_cpu_capability(), "generic"))
-cuda = _load("cuda") if torch.version.cuda else None
+_CPU_BUILD = _INSTRUCTION_SETS.get(torch.backends.cpu.get_cpu_capability(), "generic")
+cpu, why_no_cpu = _load(_CPU_BUILD, "native", "a C++ compiler")
+cuda, why_no_cuda = (
+    _load("cuda", "CUDA", "nvcc")
+    if torch.version.cuda
+    else (None, "the CUDA kernels of rcf_torch need a CUDA build of torch")
+)
 _DEVICES = tuple(name for name, module in (("cpu", cpu), ("cuda", cuda)) if module)
-
-_NOT_BUILT = "rcf_torch was installed without its {} kernels; reinstall it with {} on the PATH"
-_MISSING = {
-    "cpu": _NOT_BUILT.format("native", "a C++ compiler"),
-    "cuda": _NOT_BUILT.format("CUDA", "nvcc"),
-}
+_MISSING = {"cpu": why_no_cpu, "cuda": why_no_cuda}
 if cpu is None:
-    warnings.warn(f"{_MISSING['cpu']}. Using the slower PyTorch fallback.", stacklevel=1)
+    warnings.warn(f"{why_no_cpu}. Using the slower PyTorch fallback.", stacklevel=1)
 
 
 def in_transform() -> bool:
@@ -64,11 +68,16 @@ def is_chosen(backend: Backend, tensor: Tensor) -> bool:
         return False
     device = tensor.device.type
     if device in _DEVICES:
+        if device not in gpus.PROBED_TYPES:
+            return True
+        if backend == "auto":
+            return gpus.is_trusted(tensor.device)
+        gpus.insist_on(tensor.device)
         return True
     if backend == "native":
         raise RuntimeError(_MISSING.get(device, f"rcf_torch has no native kernels for {device}"))
     if device == "cuda" and cpu and not torch.compiler.is_compiling():
-        warnings.warn(f"{_MISSING['cuda']}. Using the slower PyTorch fallback.", stacklevel=1)
+        warnings.warn(f"{why_no_cuda}. Using the slower PyTorch fallback.", stacklevel=1)
     return False
 
 
@@ -89,11 +98,13 @@ def launch(kernel: str, graphs: int, nodes: int, first: Tensor, *rest: object) -
     is_double = first.dtype is torch.float64
     fields = [first.data_ptr(), *[a.data_ptr() if isinstance(a, Tensor) else a for a in rest]]
     if first.is_cuda:
+        gpus.insist_on(first.device)  # An exported program made its choice on another machine.
         run, device = getattr(cuda, kernel), first.get_device()
         stream = torch._C._cuda_getCurrentRawStream(device)
-        if needed := run(is_double, (graphs, device, stream, 0), *fields):
-            scratch = first.new_empty(needed, dtype=torch.uint8)
-            run(is_double, (graphs, device, stream, scratch.data_ptr()), *fields)
+        with torch.cuda.device(device):
+            if needed := run(is_double, (graphs, device, stream, 0), *fields):
+                scratch = first.new_empty(needed, dtype=torch.uint8)
+                run(is_double, (graphs, device, stream, scratch.data_ptr()), *fields)
     else:
         with blas.lent_to(cpu, front_size=nodes):
             where = (graphs, torch.get_num_threads(), progress.report)
