@@ -1,24 +1,20 @@
 """Refusing work that cannot fit in memory, before it is allocated."""
 
-from pathlib import Path
-
 from torch import Tensor
 
-from rcf_torch.engines import native
+from rcf_torch.engines import cgroups, native
 
 _ALWAYS_FITS = 1 << 26
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def available() -> int:
+    """The bytes that the machine, the address-space limit and the control groups all allow."""
     import psutil
 
     free, process = psutil.virtual_memory().available, psutil.Process()
     if psutil.LINUX and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free = min(free, cap - process.memory_info().vms)
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit) - process.memory_info().rss)
-    return free
+    return max(0, min([free, *cgroups.headrooms()]))
 
 
 def check(needed: float, purpose: str) -> None:
