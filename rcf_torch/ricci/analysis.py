@@ -84,7 +84,7 @@ def communities(
 
 def _numbered(label: Tensor) -> Tensor:
     """The labels from 0, in the order of each one's first node."""
-    nodes = torch.arange(len(label))
+    nodes = torch.arange(len(label), device="cpu")
     first = nodes.scatter_reduce(0, label, nodes, "amin").index_select(0, label)
     return (first == nodes).cumsum(0).index_select(0, first) - 1
 

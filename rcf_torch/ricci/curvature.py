@@ -52,7 +52,7 @@ def ollivier_curvature(
     check_alpha(alpha)
     graph = Edges(edge_index, edge_length, edge_weight)
     positions = _positions(edges, edge_index.shape[1])
-    chosen = torch.arange(len(graph.length))
+    chosen = graph.edge_ids()
     if edges is not None:
         chosen = graph.per_entry(chosen + 1)[positions].unique() - 1
         chosen = chosen[chosen >= 0]
@@ -112,7 +112,7 @@ def _positions(edges: Tensor | None, count: int) -> Tensor | slice:
     if not isinstance(edges, Tensor) or edges.is_floating_point() or edges.dim() != 1:
         raise TypeError("edges must be a vector of positions in edge_index, or a boolean mask")
     try:
-        return torch.arange(count)[edges.cpu()]
+        return torch.arange(count, device="cpu")[edges.cpu()]
     except IndexError as error:
         raise ValueError(
             f"edges does not fit the {count} entries of edge_index: {error}"

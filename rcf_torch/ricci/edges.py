@@ -57,7 +57,7 @@ class Edges:
             return False
         pattern = native.cpu.Pattern(entries.data_ptr(), entries.shape[1], self.n)
         edge_of, count = torch.from_numpy(pattern.edge_of.astype(np.int64)), pattern.edges
-        merged = dict.fromkeys(("length", "weight"), torch.ones(count, dtype=torch.float64))
+        merged = dict.fromkeys(("length", "weight"), self.entry_length.new_ones(count))
         for name, values in given.items():
             wide = self.entry_length if name == "length" else values.cpu().double()
             ways, _, largest = listing.inspect(entries, edge_of, wide, count + 1, values.dtype)
@@ -90,7 +90,7 @@ class Edges:
 
     def _merged(self, name: str, given: Tensor | None, values: Tensor, parallel: str) -> Tensor:
         count = self.ends.shape[1]
-        ones = torch.ones(count, dtype=torch.float64)
+        ones = self.entry_length.new_ones(count)
         if given is None and (parallel == "amin" or self._way.bincount(minlength=1).max() <= 1):
             return ones
         entries = values.cpu().double()[self.is_edge]
@@ -109,6 +109,9 @@ class Edges:
                 self.ends[:, edge].tolist(), there[edge], back[edge], fix, name[5:]
             )
         return (there + back) / ways
+
+    def edge_ids(self) -> Tensor:
+        return torch.arange(len(self.length), device="cpu")
 
     def metric(self, length: Tensor | None = None) -> transport.Metric:
         length = self.length if length is None else length
@@ -137,7 +140,12 @@ class Edges:
         return result.masked_scatter(self.is_edge, values[self.edge_of])
 
     def returned(self, values: Tensor) -> Tensor:
-        return values.to(self.device, self.dtype)
+        """Rounded before they move, so that no float64 reaches a device that lacks it."""
+        return values.to(self.dtype).to(self.device)
+
+    def returned_in_full(self, values: Tensor) -> Tensor:
+        """In float64 on the caller's device, or in float32 on MPS, which has nothing wider."""
+        return (values.float() if self.device.type == "mps" else values).to(self.device)
 
 
 def _check_lengths(length: Tensor, is_edge: Tensor) -> None:

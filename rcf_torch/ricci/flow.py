@@ -62,7 +62,7 @@ def ricci_flow(
             all make this call with the same graph. Each gets the whole result.
 
     The other arguments are those of `lly_curvature`, which is also the cost of a step. Results are
-    float64, since lengths come to span many decades, and are not differentiable.
+    float64 (float32 on MPS), since lengths come to span many decades, and are not differentiable.
 
     >>> square_with_diagonal = torch.tensor([[0, 1, 2, 3, 0], [1, 2, 3, 0, 2]])
     >>> ricci_flow(square_with_diagonal).converged
@@ -71,7 +71,7 @@ def ricci_flow(
     checks.count("max_iter", max_iter)
     checks.finite("tol", tol, least=0)
     graph = Edges(edge_index, edge_length, edge_weight)
-    component, everything = graph.components(), torch.arange(len(graph.length)).numpy()
+    component, everything = graph.components(), graph.edge_ids().numpy()
     share = ranks.position() if across_ranks else (0, 1)
 
     def total(values: Tensor) -> Tensor:
@@ -102,10 +102,10 @@ def ricci_flow(
             length = cost
 
     return RicciFlow(
-        length=graph.per_entry(length, graph.entry_length).to(graph.device),
-        curvature=graph.per_entry(curvature).to(graph.device),
+        length=graph.returned_in_full(graph.per_entry(length, graph.entry_length)),
+        curvature=graph.returned_in_full(graph.per_entry(curvature)),
         collapsed=graph.per_entry(length < _COLLAPSED).to(graph.device),
-        history=RicciHistory(*torch.tensor(history, dtype=torch.float64).T),
+        history=RicciHistory(*length.new_tensor(history).T),
         converged=deviation < tol,
     )
 
@@ -159,8 +159,8 @@ def ollivier_flow(
     backend: Backend = "auto",
 ) -> Tensor:
     """The flow of `dgsl_ocf`, for checked options. Self-loops come back as nearly 0."""
-    graph = Edges(edge_index, 1 / weight.double())
-    length, everything = graph.length, torch.arange(len(graph.length))
+    graph = Edges(edge_index.cpu(), 1 / weight.cpu().double())
+    length, everything = graph.length, graph.edge_ids()
     for _ in range(n_iter):
         curvature = curvature_of(graph, length, alpha, everything, backend)
         length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
@@ -168,5 +168,5 @@ def ollivier_flow(
     shortest = length.new_zeros(graph.n).scatter_reduce(
         0, component, length, "amin", include_self=False
     )
-    flowed = graph.per_entry(shortest[component] / length).to(weight)
-    return flowed.clamp(min=torch.finfo(weight.dtype).tiny)
+    flowed = graph.per_entry(shortest[component] / length).to(weight.dtype)
+    return flowed.clamp(min=torch.finfo(weight.dtype).tiny).to(weight.device)
