@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -22,7 +23,7 @@ _GRAPH_COMMANDS = {
 
 def _add_graph_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="an edge list, or .mtx, .gml or .graphml; any of them may be .gz")
+    add("file", type=Path, help="an edge list, a matrix, GML, GraphML, GEXF or Pajek; may be .gz")
     kind = "ricci" if command == "communities" else "resistance"
     add("--kind", choices=("resistance", "ricci"), default=kind, help=f"default: {kind}")
     if command == "curvature":
@@ -37,7 +38,17 @@ def _add_graph_options(parser: argparse.ArgumentParser, command: str) -> None:
     add("--weight", metavar="COLUMN", help="strengths of the edges: a name, or a number from 1")
     add("--length", metavar="COLUMN", help="lengths of the edges, likewise")
     add("--unweighted", action="store_true", help="use no column but those named above")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--min-length", type=float, metavar="LENGTH", help="raise shorter lengths, such as 0")
+    add("--source", metavar="COLUMN", help="one end of each edge, in an edge list")
+    add("--target", metavar="COLUMN", help="the other end")
+    yes_or_no = argparse.BooleanOptionalAction
+    add("--header", action=yes_or_no, help="whether a row names the columns")
+    add("--matrix", action=yes_or_no, help="whether the rows are an adjacency matrix")
+    add("--bipartite", action=yes_or_no, help="whether the two ends are different kinds of node")
+    direction = partial(add, dest="directed", action="store_const")
+    direction("--directed", const=True, help="'a b' and 'b a' are the directions of one edge")
+    direction("--undirected", const=False, help="'a b' and 'b a' are parallel edges")
+    add("--names", metavar="ATTRIBUTE", help="the node attribute that names the nodes, or id")
     add("--encoding", default="utf-8", help="default: utf-8")
 
     add = parser.add_argument_group("output").add_argument
@@ -71,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         if arguments and arguments[0] in _TRAINERS:
-            trainer = _load(f"{arguments[0][-3:]}.cli")
+            trainer = _load(f"{arguments[0].removeprefix('train-')}.cli")
             trainer.main(arguments[1:], f"rcf {arguments[0]}")
         elif (options := _parser().parse_args(arguments)).command == "info":
             print(_load("commands.info").describe())

@@ -104,8 +104,7 @@ def test_edge_lists_as_they_are_saved(tmp_path, form):
 def test_what_only_looks_like_a_header_or_a_comment_is_an_edge(tmp_path):
     assert read(tmp_path, "u v\nv w\n") == [("u", "v"), ("v", "w")]
     assert read(tmp_path, "#art,#design\n#art,#ink\n") == [("#art", "#design"), ("#art", "#ink")]
-    with pytest.warns(Notice, match="use --header"):
-        assert len(read(tmp_path, "person,friend\nann,bo\n")) == 2
+    assert len(read(tmp_path, "n1 n2\nn3 n4\nn4 n5\n", header=False)) == 3
     assert read(tmp_path, "person,friend\nann,bo\n", header=True) == [("ann", "bo")]
     assert len(read(tmp_path, "from,to\nann,bo\n", header=False)) == 2
 

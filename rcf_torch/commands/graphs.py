@@ -4,12 +4,14 @@ import io
 import sys
 import warnings
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from rcf_torch.errors import Notice, check
 from rcf_torch.files import graph_output
 from rcf_torch.files.graphs import read_graph
+from rcf_torch.files.options import Options
 from rcf_torch.files.output import atomically, print_csv, write_csv
 from rcf_torch.networks.network import Network
 
@@ -20,14 +22,8 @@ def run(options: Namespace) -> None:
     _check(options)
     with warnings.catch_warnings(action="always", category=Notice):
         warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
-        given = read_graph(
-            options.file,
-            weight=options.weight,
-            length=options.length,
-            unweighted=options.unweighted,
-            header=options.header,
-            encoding=options.encoding,
-        )
+        reading = {field.name: getattr(options, field.name) for field in fields(Options)}
+        given = read_graph(options.file, encoding=options.encoding, **reading)
         if not options.quiet:
             print(f"{len(given.nodes):,} nodes, {given.edge_count:,} edges", file=sys.stderr)
         result = (_measured if options.command == "curvature" else _flowed)(given, options)

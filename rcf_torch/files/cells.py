@@ -14,14 +14,27 @@ from rcf_torch.errors import UserError
 SAMPLED_LINES = 200
 _SEPARATORS = "\t", ";", ",", "|", " "
 
-# A mark with text right after it may start an id, such as a hashtag.
-_COMMENT = re.compile(r"\n[#%]+(?:[ \t,;][^\n]*)?(?=\n)")
+# A mark with text right after it may start an id, such as a hashtag, and one before a comma is a
+# whole id. Spreadsheets pad a bare mark with empty cells.
+_COMMENT = re.compile(r"\n([#%]+(?:[ \t][^\n]*|[,;]*))(?=\n)")
+_QUOTED = re.compile(r'"[^"]*"')
 _SPACED_WITH_DECIMAL_COMMA = re.compile(r"[^\s,]+(?: +[^\s,]+)+ +-?\d+,\d+(?:[eE][-+]?\d+)?\s*")
+
+
+def without_comments(text: str) -> tuple[str, dict[int, str]]:
+    """The text with its comment lines left empty, and those lines by their numbers."""
+    if "#" not in text and "%" not in text:
+        return text, {}
+    pieces = _COMMENT.split(f"\n{text}\n")
+    comments, line = {}, 0
+    for before, comment in zip(pieces[:-1:2], pieces[1::2], strict=True):
+        line += before.count("\n") + 1
+        comments[line] = comment
+    return "\n".join(pieces[::2])[1:], comments
 
 
 def split(path: Path, text: str) -> tuple[Any, Any, str]:
     """All cells without their padding, the place of each line's first, and the separator."""
-    text = _COMMENT.sub("\n", f"\n{text}\n")[1:]
     separator = _separator(text)
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     if separator == " ":
@@ -44,9 +57,10 @@ def _separator(text: str) -> str:
     lines = [
         line for line in head + rest.rsplit("\n", SAMPLED_LINES)[-SAMPLED_LINES:] if line.strip()
     ]
-    if sum(bool(_SPACED_WITH_DECIMAL_COMMA.fullmatch(line)) for line in lines) >= len(lines) / 4:
+    spaced = sum(bool(_SPACED_WITH_DECIMAL_COMMA.fullmatch(line)) for line in lines if "," in line)
+    if spaced >= len(lines) / 4:
         return " "
-    bare = [re.sub(r'"[^"]*"', "_", line).strip(" ") for line in lines]
+    bare = [_QUOTED.sub("_", line).strip(" ") for line in lines]
     return max(_SEPARATORS, key=lambda mark: min(0.8 * len(bare), sum(mark in b for b in bare)))
 
 

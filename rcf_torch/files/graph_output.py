@@ -1,5 +1,6 @@
 """A network's values as CSV columns or GraphML."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -38,5 +39,20 @@ def write_graphml(path: Path, network: Network) -> None:
 
     for node in filter(_NOT_XML.search, map(str, network.nodes)):
         raise UserError(f"GraphML cannot hold the control character in the id {node!r}")
+    graph = network.to_networkx()
+    if network.origin is not None or network.edge_texts:
+        for data in graph.graph, *graph.nodes.values(), *graph.edges.values():
+            _make_writable(data)
     with atomically(path) as partial:
-        networkx.write_graphml(network.to_networkx(), partial)
+        networkx.write_graphml(graph, partial)
+
+
+def _make_writable(attributes: dict[str, Any]) -> None:
+    """GraphML holds numbers and text only, so a value such as GML's graphics becomes JSON."""
+    for name, value in list(attributes.items()):
+        if value is None:
+            del attributes[name]
+        elif isinstance(value, str):
+            attributes[name] = _NOT_XML.sub("\ufffd", value)
+        elif not isinstance(value, int | float):
+            attributes[name] = json.dumps(value, default=str)

@@ -1,21 +1,25 @@
 """Reading a graph from a file of any supported format."""
 
-import io
-import re
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
 
-from rcf_torch.errors import UserError, check, notify
-from rcf_torch.files.edge_lists import Columns, read_edge_list
+from rcf_torch.extras import require
+
+require("graphs", "networkx", "pyarrow", "webencodings")
+
+from rcf_torch.files import formats, matrices, text_graphs
+from rcf_torch.files.edge_lists import read_edge_list
+from rcf_torch.files.options import Options
 from rcf_torch.files.sheet import Sheet
-from rcf_torch.files.text import read_bytes, read_text
-from rcf_torch.networks.convert import from_networkx, from_scipy
+from rcf_torch.files.text import decoded, read_bytes
+from rcf_torch.files.xml_graphs import read_xml
 from rcf_torch.networks.network import Network
 
-_MOST_NODES_WITHOUT_EDGES = 10_000_000
-_GML_START = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
+_TEXT_READERS = {
+    "Matrix Market": matrices.read_matrix_market,
+    "GML": text_graphs.read_gml,
+    "Pajek": text_graphs.read_pajek,
+    "networkx edge list": text_graphs.read_networkx_edge_list,
+}
 
 
 def read_graph(
@@ -24,86 +28,66 @@ def read_graph(
     weight: str | None = None,
     length: str | None = None,
     unweighted: bool = False,
+    min_length: float | None = None,
+    source: str | None = None,
+    target: str | None = None,
     header: bool | None = None,
+    matrix: bool | None = None,
+    bipartite: bool | None = None,
+    directed: bool | None = None,
+    names: str | None = None,
     encoding: str = "utf-8",
 ) -> Network:
-    """Read Matrix Market (.mtx), GML (.gml), GraphML (.graphml) or else an edge list; also as .gz.
+    """Read an edge list, an adjacency matrix, Matrix Market, GML, GraphML, GEXF or Pajek.
 
-    Node ids stay text. ``weight`` and ``length`` name a column or an attribute; a matrix's entries
-    are the column ``"value"``. Unless one is given, or ``unweighted``, those named so are used, or
-    else an unnamed third column or a ``value`` is the weight, with a warning. ``header`` says
-    whether an edge list names its columns, where that cannot be told. A faulty file raises
-    ``ValueError`` with the line.
+    Node ids stay text, and the file may end in ``.gz``. A column goes by its name, or by its number
+    from 1.
+
+    Args:
+        weight: The column or attribute of the edges' strengths. A matrix's entries are ``"value"``.
+        length: That of their lengths. Unless one of the two is given, those named so are used, or
+            else an unnamed third column or a ``value`` is the weight, with a warning.
+        unweighted: Use no numbers but those named by ``weight`` and ``length``.
+        min_length: Raise shorter lengths, such as 0, to this.
+        source: The column of an edge list that holds one end of each edge.
+        target: That of the other end.
+        header: Whether the first row names the columns.
+        matrix: Whether the rows of cells are an adjacency matrix, and not an edge list.
+        bipartite: Whether the two ends are different kinds of node, even where their ids are equal.
+        directed: Whether ``a b`` and ``b a`` are the directions of one edge, or parallel edges.
+        names: The node attribute that names the nodes, or ``"id"``.
+        encoding: That of a text file without a byte-order mark.
+
+    A faulty file raises ``ValueError`` with the line. So does one that could mean several graphs;
+    the message names the option that settles it as the command spells it, where ``--no-header``
+    stands for ``header=False`` and ``--undirected`` for ``directed=False``.
     """
-    path, columns = Path(path), Columns(weight, length, not (weight or length or unweighted))
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix == ".mtx":
-        return _read_matrix(path, columns, encoding)
-    if suffix in (".gml", ".graphml", ".xml"):
-        return _from_attributes(path, _parse(path, suffix, encoding), columns)
-    return read_edge_list(Sheet.read(path, encoding), columns, header)
-
-
-def _read_matrix(path: Path, columns: Columns, encoding: str) -> Network:
-    import scipy.io
-
-    named = [name for name in columns[:2] if name]
-    check(named in ([], ["value"], ["3"]), f"{path} has one column of numbers, named value")
-    content = (read_text(path, encoding).strip() + "\n").encode()
-    try:
-        n, _, entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
-        check(entries <= len(content), f"it is too short for its {entries:,} entries")
-        check(n <= 2 * entries + _MOST_NODES_WITHOUT_EDGES, f"{n:,} nodes are too many")
-        check(not (named and field == "pattern"), "it is a pattern, and has no values")
-        if is_guess := columns.guess and field != "pattern":
-            notify("the entries are taken as weights; see --length value and --unweighted")
-        values: Any = "length" if columns.length else "weight" if named or is_guess else None
-        network = from_scipy(scipy.io.mmread(io.BytesIO(content)), values=values)
-    except (ValueError, OverflowError) as error:
-        raise UserError(f"{path}: {error}") from error
-    return replace(network, nodes=[str(node + 1) for node in range(n)])
-
-
-def _parse(path: Path, suffix: str, encoding: str) -> Any:
-    import networkx
-
-    content = read_text(path, encoding) if suffix == ".gml" else read_bytes(path)
-    try:
-        if isinstance(content, bytes):
-            return networkx.read_graphml(io.BytesIO(content), force_multigraph=True)
-        # Published files often list an edge twice, which networkx refuses in a simple graph.
-        graph = networkx.parse_gml(_GML_START.sub(r"\g<0> multigraph 1 ", content, 1), label=None)
-    except (
-        networkx.NetworkXError,
-        ParseError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-    ) as error:
-        cause = re.sub(r"at \((\d+), \d+\)", r"in line \1", str(error))
-        raise UserError(f"{path} is not valid {suffix[1:].upper()}: {cause}") from error
-    labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
-    if len(set(labels.values())) < len(graph):
-        labels = {node: str(node) for node in graph}
-    graph.graph["labels"] = list(labels.values())
-    return graph
-
-
-def _from_attributes(path: Path, graph: Any, columns: Columns) -> Network:
-    weight, length, guess = columns
-    present = {name.casefold(): name for *_, data in graph.edges(data=True) for name in data}
-    if guess:
-        weight, length = present.get("weight"), present.get("length")
-        if not (weight or length) and (weight := present.get("value")):
-            notify("the edges' values are taken as weights; see --length value and --unweighted")
-    for name in filter(None, (weight, length)):
-        check(name.casefold() in present, f"{path}: its edges have {[*present]}, not {name!r}")
-    weight, length = (present[name.casefold()] if name else None for name in (weight, length))
-    defaults = graph.graph.get("edge_default", {})
-    for *_, data in graph.edges(data=True) if defaults else ():
-        data.update(defaults | data)
-    network = from_networkx(graph, weight=weight, length=length)
-    nodes = graph.graph.get("labels", network.nodes)
-    return Network(nodes, network.edge_index, network.weight, network.length)
+    path = Path(path)
+    options = Options(
+        weight=weight,
+        length=length,
+        unweighted=unweighted,
+        min_length=min_length,
+        source=source,
+        target=target,
+        header=header,
+        matrix=matrix,
+        bipartite=bipartite,
+        directed=directed,
+        names=names,
+    )
+    formats.check_suffix(path)
+    content = read_bytes(path)
+    if formats.is_xml(path, content):
+        return read_xml(path, content, options)
+    text = decoded(path, content, encoding)
+    del content  # A large file should not be held twice.
+    if name := formats.text_format(path, text):
+        if name not in _TEXT_READERS:
+            raise formats.unread(path, name)
+        return _TEXT_READERS[name](path, text, options)
+    sheet = Sheet.parse(path, text)
+    options.refuse("rows of cells", "names")
+    if square := matrices.find_matrix(sheet, options):
+        return matrices.read_matrix(square, options)
+    return read_edge_list(sheet, options)

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ require("graphs", "networkx", "pyarrow", "webencodings")
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rcf_torch.files.cells import SAMPLED_LINES, split
+from rcf_torch.files.cells import SAMPLED_LINES, split, without_comments
 from rcf_torch.files.output import unescaped
 from rcf_torch.files.text import read_text
 
@@ -41,10 +41,16 @@ class Sheet:
     cells: np.ndarray  # (rows, columns) places in `texts`, with no empty row or column
     lines: np.ndarray  # each row's number in the file
     separator: str
+    comments: dict[int, str] = field(default_factory=dict)  # by their lines' numbers
 
     @classmethod
     def read(cls, path: Path, encoding: str = "utf-8") -> "Sheet":
-        texts, starts, separator = split(path, read_text(path, encoding))
+        return cls.parse(path, read_text(path, encoding))
+
+    @classmethod
+    def parse(cls, path: Path, text: str) -> "Sheet":
+        text, comments = without_comments(text)
+        texts, starts, separator = split(path, text)
         filled = np.flatnonzero(pc.binary_length(texts).to_numpy())
         check(len(filled), f"{path} is empty")
         line = np.arange(len(starts) - 1).repeat(np.diff(starts))[filled]
@@ -54,20 +60,28 @@ class Sheet:
         cells = np.zeros((len(lines), len(columns)), np.int64)
         cells[row, column] = filled + 1
         texts = pa.concat_arrays([pa.array([""], texts.type), texts])
-        return cls(path, texts, cells, lines + 1, separator)
+        return cls(path, texts, cells, lines + 1, separator, comments)
 
     @property
     def filled(self) -> np.ndarray:
         return self.cells > 0
 
     def below(self, top: int) -> "Sheet":
-        return replace(self, cells=self.cells[top:], lines=self.lines[top:])
+        return self.rows(slice(top, None))
+
+    def rows(self, chosen: slice) -> "Sheet":
+        return replace(self, cells=self.cells[chosen], lines=self.lines[chosen])
 
     def text(self, cells: np.ndarray) -> list[str]:
         return self.texts.take(cells.ravel()).to_pylist()
 
     def row(self, index: int) -> list[str]:
         return self.text(self.cells[index])
+
+    def split(self, line: str) -> list[str]:
+        """The cells of a line that is not among the rows, such as a comment."""
+        cells = line.split(None if self.separator == " " else self.separator)
+        return [cell.strip().strip('"') for cell in cells]
 
     def numbered(self, cells: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """For each cell the number of its text, and the texts in order of first appearance."""

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zlib
 from pathlib import Path
 
@@ -27,9 +28,13 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """With plain line ends. A byte-order mark overrules `encoding`."""
+    return decoded(path, read_bytes(path), encoding)
+
+
+def decoded(path: Path, content: bytes, encoding: str) -> str:
+    """With plain line ends, and accents in one form. A byte-order mark overrules `encoding`."""
     try:
-        text: str = webencodings.decode(read_bytes(path), encoding, errors="strict")[0]
+        text: str = webencodings.decode(content, encoding, errors="strict")[0]
     except LookupError as error:
         raise UserError(f"there is no encoding {encoding!r}") from error
     except UnicodeDecodeError as error:
@@ -39,4 +44,5 @@ def read_text(path: Path, encoding: str) -> str:
             "encoding, such as windows-1252"
         ) from error
     check("\0" not in text, f"{path} is not {encoding} text: save it as UTF-8 CSV")
+    text = unicodedata.normalize("NFC", text)
     return io.StringIO(text, newline=None).read() if "\r" in text else text

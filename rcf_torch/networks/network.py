@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch import resistance, ricci
-from rcf_torch.errors import check_choice, notify
+from rcf_torch.errors import check, check_choice, notify
 from rcf_torch.graph.node_means import node_means
 
 
@@ -18,8 +18,9 @@ class Network:
 
     A *weight* is a strength: a conductance, and the mass of Ricci curvature's walk. A *length* is a
     distance. Either may be None, which stands for 1; with lengths alone, conductances are their
-    reciprocals. Each ``with_`` method returns a new network and passes its keywords on to the
-    function that it is named after. Values are float64.
+    reciprocals. Where parallel edges without weights were merged, ``length`` is the shortest and
+    ``conductance`` their sum. Each ``with_`` method returns a new network and passes its keywords
+    on to the function that it is named after. Values are float64.
 
     >>> import networkx, rcf_torch as rcf
     >>> roads = networkx.Graph([("a", "b", {"km": 2}), ("b", "c", {"km": 5})])
@@ -28,7 +29,7 @@ class Network:
     """
 
     nodes: Sequence[Hashable]
-    edge_index: Tensor  # (2, E) places in `nodes`, each edge once
+    edge_index: Tensor  # (2, E) indices into `nodes`, each edge once
     weight: Tensor | None = None
     length: Tensor | None = None
     node_values: dict[str, Tensor] = field(default_factory=dict)
@@ -36,6 +37,8 @@ class Network:
     history: ricci.RicciHistory | None = None
     origin: Any = None  # the networkx graph that it came from
     names: tuple[str, str] = "weight", "length"  # of those two attributes there
+    conductance: Tensor | None = None
+    edge_texts: dict[str, Any] = field(default_factory=dict)  # a file's other columns, in Arrow
 
     def __repr__(self) -> str:
         values = list(self.edge_columns() | self.node_values)
@@ -46,11 +49,12 @@ class Network:
         return self.edge_index.shape[1]
 
     def edge_columns(self) -> dict[str, Tensor]:
-        given = {"weight": self.weight, "length": self.length}
+        given = {"weight": self.weight, "length": self.length, "conductance": self.conductance}
         return {name: v for name, v in given.items() if v is not None} | self.edge_values
 
     def with_resistance_curvature(self, **options: Any) -> Self:
         """Adds ``resistance`` to the edges, and ``resistance_curvature`` to edges and nodes."""
+        _check_options(options, "effective_resistance")
         graph = self.edge_index, self._conductance()
         found, (node, edge) = resistance.resistance_and_curvature(
             *graph, len(self.nodes), **options
@@ -60,6 +64,7 @@ class Network:
 
     def with_ricci_curvature(self, alpha: float | None = None, **options: Any) -> Self:
         """Adds ``ricci_curvature``, and its mean at nodes: Lin-Lu-Yau's, or Ollivier's by alpha."""
+        _check_options(options, "lly_curvature" if alpha is None else "ollivier_curvature")
         graph, options = (self.edge_index, self._lengths()), options | {"edge_weight": self.weight}
         if alpha is None:
             return self._with_ricci(ricci.lly_curvature(*graph, **options))
@@ -67,12 +72,14 @@ class Network:
 
     def with_resistance_flow(self, **options: Any) -> Self:
         """Replaces the weights, and any lengths by their reciprocals. Other values are dropped."""
+        _check_options(options, "resistance_flow")
         weight = resistance.resistance_flow(self.edge_index, self._conductance(), **options)
         length = None if self.length is None else 1 / weight
         return replace(self._bare(), weight=weight, length=length)
 
     def with_ricci_flow(self, **options: Any) -> Self:
         """Replaces the lengths, and sets ``history`` and their ``ricci_curvature``."""
+        _check_options(options, "ricci_flow")
         flowed = ricci.ricci_flow(self.edge_index, self.length, edge_weight=self.weight, **options)
         if not flowed.converged and options.get("tol") != 0:
             steps, deviation = len(flowed.history.mean) - 1, flowed.history.deviation[-1]
@@ -102,7 +109,7 @@ class Network:
             graph.graph.update(self.origin.graph)
             graph.update(self.origin.edges(data=True), self.origin.nodes(data=True))
         renamed = dict(zip(("weight", "length"), self.names, strict=True))
-        columns = self.edge_columns()
+        columns = self.edge_texts | self.edge_columns()
         names = [renamed.get(name, name) for name in columns]
         rows = zip(*self.edge_index.tolist(), *(v.tolist() for v in columns.values()), strict=True)
         graph.add_edges_from(
@@ -127,10 +134,13 @@ class Network:
         return ones if self.length is None else self.length
 
     def _conductance(self) -> Tensor:
-        return 1 / self._lengths() if self.weight is None else self.weight
+        if self.weight is not None:
+            return self.weight
+        return 1 / self._lengths() if self.conductance is None else self.conductance
 
     def _bare(self) -> Self:
-        return replace(self, edge_values={}, node_values={}, history=None)
+        """Without what a flow outdates."""
+        return replace(self, edge_values={}, node_values={}, history=None, conductance=None)
 
     def _with(self, edges: dict[str, Tensor], nodes: dict[str, Tensor]) -> Self:
         return replace(
@@ -140,3 +150,12 @@ class Network:
     def _with_ricci(self, curvature: Tensor) -> Self:
         mean = node_means(self.edge_index, None, curvature, len(self.nodes))
         return self._with({"ricci_curvature": curvature}, {"ricci_curvature": mean})
+
+
+def _check_options(options: dict[str, Any], function: str) -> None:
+    for name in "edges", "pairs", "edge_weight", "edge_length":
+        check(
+            options.get(name) is None,
+            f"a Network measures all its edges, by its own numbers. For {name}=, call "
+            f"rcf_torch.{function} on its edge_index",
+        )
