@@ -1,3 +1,4 @@
+import networkx
 import numpy as np
 import pytest
 import scipy.linalg
@@ -37,6 +38,79 @@ def test_the_embedding_solves_the_eigenproblem(n, features):
     np.testing.assert_allclose(
         abs(model.embedding_), abs(expected) * weight.sum() ** 0.5, atol=1e-3
     )
+
+
+def spectra(model):
+    """The eigenvalues that the coordinates have, and those that they should have."""
+    weight, found = model.affinity_matrix_.toarray(), model.embedding_
+    degree = np.diag(weight.sum(1))
+    gram = found.T @ degree @ found / weight.sum()
+    np.testing.assert_allclose(gram, np.eye(len(gram)), atol=1e-6)
+    wanted = {"subset_by_index": (1, len(gram)), "eigvals_only": True}
+    expected = scipy.linalg.eigh(degree - weight, degree, **wanted)
+    return np.diag(found.T @ (degree - weight) @ found) / weight.sum(), expected
+
+
+def cylinder(around, along):
+    angle, height = np.mgrid[:around, :along].reshape(2, -1) * 2 * np.pi / around
+    return np.c_[np.cos(angle), np.sin(angle), height]
+
+
+SYMMETRIC_GRAPHS = {
+    "wide grid": networkx.grid_graph((20, 20)),
+    "wide torus": networkx.grid_graph((26, 26), periodic=True),
+    "wide cube": networkx.grid_graph((9, 9, 9)),
+    "ring": networkx.cycle_graph(400),
+    "narrow torus": networkx.grid_graph((18, 18), periodic=True),
+    "narrow cube": networkx.grid_graph((7, 7, 7)),
+    "hypercube": networkx.hypercube_graph(9),
+    "tree": networkx.balanced_tree(4, 4),
+    "ring of cliques": networkx.ring_of_cliques(8, 40),
+    "star": networkx.star_graph(320),
+    "clique": networkx.complete_graph(310),
+}
+
+
+@pytest.mark.parametrize("dimensions", [2, 3, 7])
+@pytest.mark.parametrize("name", SYMMETRIC_GRAPHS)
+def test_no_copy_of_a_repeated_eigenvalue_is_skipped(name, dimensions):
+    matrix = networkx.to_scipy_sparse_array(SYMMETRIC_GRAPHS[name])
+    model = CurvatureFlowEmbedding(dimensions, affinity="precomputed")
+    first = model.fit_transform(matrix)
+    np.testing.assert_allclose(*spectra(model), rtol=1e-5)
+    np.testing.assert_array_equal(model.fit_transform(matrix), first)
+
+
+@pytest.mark.parametrize("link", [1e-4, 1e-6])
+def test_a_ring_of_nearly_separate_clusters_becomes_a_circle(link):
+    cluster = networkx.to_numpy_array(networkx.random_regular_graph(8, 60, seed=0))
+    matrix = np.kron(np.eye(8), cluster)
+    matrix[::60, ::60] += link * networkx.to_numpy_array(networkx.cycle_graph(8))
+    model = CurvatureFlowEmbedding(affinity="precomputed", flow=None).fit(matrix)
+    np.testing.assert_allclose(*spectra(model), rtol=1e-3)
+
+
+def test_a_regular_cylinder_keeps_both_of_its_round_axes():
+    model = CurvatureFlowEmbedding(n_neighbors=8).fit(cylinder(60, 12))
+    np.testing.assert_allclose(*spectra(model), rtol=1e-5)
+    radius = np.linalg.norm(model.embedding_, axis=1)
+    assert radius.std() < 0.02 * radius.mean()
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        cylinder(40, 10),
+        np.mgrid[:19, :19].reshape(2, -1).T,
+        np.r_[cylinder(9, 4), cylinder(9, 4) + 50, cylinder(9, 1)],
+    ],
+    ids=["cylinder", "grid", "equal components and copies"],
+)
+def test_the_order_of_the_points_does_not_matter(points):
+    order = np.random.default_rng(0).permutation(len(points))
+    model, shuffled = (CurvatureFlowEmbedding().fit(rows) for rows in (points, points[order]))
+    np.testing.assert_array_equal(shuffled.embedding_, model.embedding_[order])
+    np.testing.assert_array_equal(shuffled.transform(points + 0.5), model.transform(points + 0.5))
 
 
 @pytest.mark.parametrize("flow", FLOWS)

@@ -4,9 +4,8 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import scipy.sparse
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -70,21 +69,21 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         )
         return (on_sphere(points) if self.metric == "cosine" else points).add_(0).numpy()  # No -0.
 
-    def _fit_graph(self, X: Any) -> csr_array:
+    def _fit_graph(self, X: Any) -> coo_array:
         """The flowed graph of the nodes. Also sets `affinity_matrix_`, that of the rows."""
         self._validate_params()
         if self.flow == "ollivier":
             check_ollivier_flow(self.n_iter, self.eta, self.alpha)
         given = self._checked(X, reset=True)
         if self.affinity == "precomputed":
-            entries = scipy.sparse.coo_array(check_symmetric(given))
+            entries = coo_array(check_symmetric(given))
             mean = (entries + entries.T).tocoo() / 2
             edge_index = torch.from_numpy(np.stack(mean.coords)).long()
             weight, self._keys = torch.from_numpy(mean.data), _fingerprints(given)
             self._node_of = self._first = np.arange(given.shape[0])
         else:
             self._first, self._node_of = _distinct(given)
-            self._points = given if len(self._first) == len(given) else given[self._first]
+            self._points = given[self._first]
             edge_index, weight = knn_graph(torch.from_numpy(self._points), self.n_neighbors)
             weight = self._sharpened(-weight.log())
         n = len(self._first)
@@ -92,28 +91,26 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             weight = resistance_flow(edge_index, weight, n_iter=self.n_iter, eta=self.eta)
         elif self.flow == "ollivier":
             weight = ollivier_flow(edge_index, weight, self.n_iter, self.eta, self.alpha)
-        rows, columns = edge_index.numpy()
-        graph = _matrix(weight.double().numpy(), rows, columns, (n, n))
-        self.affinity_matrix_ = self._with_copies(graph)
+        rows, columns = edge_index.int().numpy()
+        graph = coo_array((weight.double().numpy(), (rows, columns)), (n, n))
+        self.affinity_matrix_ = self._of_rows(graph)
         return graph
 
     def _sharpened(self, exponent: torch.Tensor) -> torch.Tensor:
         usual = min(max(self.n_neighbors / 10, 1), 4)
         return gaussian(exponent * (usual if self.sharpness is None else self.sharpness))
 
-    def _with_copies(self, graph: csr_array) -> csr_array:
+    def _of_rows(self, graph: coo_array) -> csr_array:
         """Each copy of a point hangs from the first, as firmly as its firmest neighbour."""
         rows, first = len(self._node_of), self._first[self._node_of]
+        row_of, shape = self._first.astype(np.int32), (rows, rows)
+        firsts = _matrix(graph.data, row_of.take(graph.row), row_of.take(graph.col), shape)
         (copies,) = np.nonzero(first != np.arange(rows))
         if not len(copies):
-            return graph
+            return firsts
         firmest = graph.max(1).toarray().ravel()[self._node_of[copies]] if graph.nnz else 1
-        links = _matrix(firmest * np.ones(len(copies)), copies, first[copies], (rows, rows))
-        entries = graph.tocoo()
-        rest = _matrix(
-            entries.data, self._first[entries.row], self._first[entries.col], links.shape
-        )
-        return rest + links + links.T
+        links = _matrix(firmest * np.ones(len(copies)), copies, first[copies], shape)
+        return firsts + links + links.T
 
     def _links(self, X: Any) -> tuple[csr_array, np.ndarray]:
         """New points' weights to the nodes, and the node that each is equal to, or else -1."""
@@ -182,7 +179,9 @@ class CurvatureFlowEmbedding(_FlowedGraph):
     Each of the ``n_components`` coordinates has variance 1 within a connected component, weighted
     by degree; a component with too few points has zeros for the rest. Components are mapped one by
     one and set well apart, at places that mean nothing. Equal points get equal coordinates, and
-    nothing is random. ``transform`` puts a new point at the weighted mean of its neighbours.
+    the order of the points does not matter. Coordinates with equal eigenvalues, as on a square
+    grid, are defined only up to a rotation, which for precomputed affinities follows their order.
+    ``transform`` puts a new point at the weighted mean of its neighbours.
 
     The other arguments are those of `CurvatureFlowGraph`. Fitting sets ``embedding_`` and
     ``affinity_matrix_``.
@@ -221,7 +220,7 @@ class CurvatureFlowEmbedding(_FlowedGraph):
         )
 
     def fit(self, X: Any, y: object = None) -> Self:
-        embedding, self._component = eigenmap(self._fit_graph(X), self.n_components)
+        embedding, self._component = eigenmap(self._fit_graph(X).tocsr(), self.n_components)
         self.embedding_, self._n_features_out = embedding[self._node_of], self.n_components
         return self
 
@@ -255,10 +254,14 @@ def _fingerprints(matrix: csr_array) -> np.ndarray:
 
 
 def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each different point, in order, and for each row which one it is."""
-    first_equal = _find(*[_as_bytes(points)] * 2)
-    is_first = first_equal == np.arange(len(points))
-    return np.flatnonzero(is_first), is_first.cumsum()[first_equal] - 1
+    """The first row of each different point, and for each row which point it is.
+
+    The points are sorted, so that the order of the rows decides no tie between neighbours and no
+    choice of axes. Sorting by the most significant bytes also keeps near points near in memory.
+    """
+    keys = _as_bytes(points.astype(points.dtype.newbyteorder(">")))
+    _, first, point_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    return first, point_of_row
 
 
 def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
