@@ -10,18 +10,25 @@ from torch_geometric.data.datapipes import functional_transform
 from rcf_torch.graph.node_means import node_means
 from rcf_torch.resistance import resistance_and_curvature
 from rcf_torch.ricci import lly_curvature, ollivier_curvature
-from rcf_torch.transforms.base import Transform, edges_of, numbers
+from rcf_torch.transforms.base import Transform, edges_of, features, numbers
 
 
 def _append(data: Data, name: str | None, *columns: Tensor) -> None:
     if name is None:
         return
-    added, old = torch.stack(columns, 1), getattr(data, name, None)
-    if old is None:
+    added = torch.stack(columns, 1)
+    if name not in data:
         data[name] = added
-    else:
-        added = added.to(old.dtype) if old.is_floating_point() else added
-        data[name] = torch.cat([old[:, None] if old.dim() == 1 else old, added], 1)
+        return
+    old = features(data, name)
+    if len(old) != len(added):
+        raise ValueError(f"{name} must have {len(added)} rows to be appended to, not {len(old)}")
+    added = added.to(old.dtype) if old.is_floating_point() else added
+    if old.layout == torch.strided:
+        data[name] = torch.cat([old, added], 1)
+    else:  # Of the sparse layouts only COO can be joined.
+        joined = torch.cat([old.to_sparse_coo().to(added.dtype), added.to_sparse_coo()], 1)
+        data[name] = joined.coalesce().to_sparse(layout=old.layout)
 
 
 @functional_transform("add_resistance_curvature")
@@ -34,7 +41,8 @@ class AddResistanceCurvature(Transform):
         edge_attr: The same for the edges.
         weight: The attribute that holds the weights, or None to ignore them.
 
-    Self-loops and entries of weight 0 get zeros, and isolated nodes ``(0, 1)``.
+    Self-loops and entries of weight 0 get zeros, and isolated nodes ``(0, 1)``. Sparse features
+    stay sparse.
 
     >>> AddResistanceCurvature()(Data(edge_index=torch.tensor([[0, 1], [1, 0]]), num_nodes=3)).x
     tensor([[1.0000, 0.5000],
@@ -45,6 +53,8 @@ class AddResistanceCurvature(Transform):
     node_attr: str | None = "x"
     edge_attr: str | None = "edge_attr"
     weight: str | None = "edge_weight"
+
+    changes_graph = False
 
     def forward(self, data: Data) -> Data:
         edges, weight, n = edges_of(data), numbers(data, self.weight), data.num_nodes
@@ -69,6 +79,8 @@ class AddRicciCurvature(Transform):
     edge_attr: str | None = "edge_attr"
     weight: str | None = "edge_weight"
     length: str | None = "edge_length"
+
+    changes_graph = False
 
     def forward(self, data: Data) -> Data:
         edges = edges_of(data)

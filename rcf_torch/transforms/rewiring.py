@@ -1,15 +1,18 @@
 """Building a graph, and thinning one out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
+from rcf_torch.engines import memory
 from rcf_torch.graph import checks
 from rcf_torch.knn import Metric, dgsl_rcf
 from rcf_torch.resistance import effective_resistance
-from rcf_torch.transforms.base import Transform, edge_keys, edges_of, numbers
+from rcf_torch.transforms.base import Transform, edges_of, features, numbers
+from rcf_torch.transforms.edge_attributes import edge_keys, select_entries
 
 
 @functional_transform("dgsl_graph")
@@ -18,7 +21,7 @@ class DGSLGraph(Transform):
     """Sets ``edge_index`` and ``edge_weight`` to the `dgsl_rcf` graph of the nodes.
 
     ``points`` names their attribute: by default ``pos``, or else ``x``. Attributes of any earlier
-    edges are removed.
+    edges are removed; see `SparsifyByResistance` for which those are, and for ``edge_attrs``.
     """
 
     k: int = 10
@@ -26,16 +29,21 @@ class DGSLGraph(Transform):
     eta: float = 0.2
     points: str | None = None
     metric: Metric = "euclidean"
+    edge_attrs: Sequence[str] | None = None
 
     def forward(self, data: Data) -> Data:
         name = self.points or ("pos" if "pos" in data else "x")
         if name not in data:
             raise ValueError(f"the data have no attribute {self.points or 'pos or x'}")
-        for key in edge_keys(data):
-            del data[key]
-        points = checks.as_weights(data[name])
+        points = checks.as_weights(features(data, name))
+        if points.layout != torch.strided:
+            memory.check_like(points, points.numel(), f"a dense copy of {name}")
+            points = points.to_dense()
+        if "edge_index" in data:
+            for key in edge_keys(data, edges_of(data).shape[1], self.edge_attrs, weight=None):
+                del data[key]
         data.edge_index, data.edge_weight = dgsl_rcf(
-            points[:, None] if points.dim() == 1 else points,
+            points,
             self.k,
             n_iter=self.n_iter,
             eta=self.eta,
@@ -55,10 +63,16 @@ class SparsifyByResistance(Transform):
     directions of an edge stay together, and all edge attributes follow. On average no more than
     ``edges_per_node`` edges per node are left; their theorem needs a multiple of ``log n``, and
     with fewer the graph may fall apart. The draws come from torch's generator.
+
+    An edge attribute has an entry for each edge, and "edge" in its name. ``edge_attrs`` lists any
+    others. Without that list another name counts too, unless it speaks of nodes, graphs, faces or
+    indices, or there are as many nodes as edges; a ``y`` that fits the edges is refused. Other
+    lists of pairs and their attributes, such as ``edge_label_index`` and ``edge_label``, are kept.
     """
 
     edges_per_node: float = 4.0
     weight: str | None = "edge_weight"
+    edge_attrs: Sequence[str] | None = None
 
     def forward(self, data: Data) -> Data:
         checks.finite("edges_per_node", self.edges_per_node, least=1)
@@ -70,11 +84,7 @@ class SparsifyByResistance(Transform):
         chance = (self.edges_per_node * by_way.view(-1, 2).amax(1))[edge].detach()
         chance = chance.masked_fill((low == high) | (chance > 1 - 1e-4), 1)
         kept = (torch.rand(len(keys), device=edge.device)[edge] < chance).nonzero()[:, 0]
-        for key in edge_keys(data):
-            value = data[key]
-            if isinstance(value, torch.Tensor):
-                data[key] = value.index_select(data.__cat_dim__(key, value), kept)
-            else:
-                data[key] = [value[entry] for entry in kept.tolist()]
+        for key in edge_keys(data, edges.shape[1], self.edge_attrs, self.weight):
+            data[key] = select_entries(data, key, kept)
         data.edge_index, data.edge_weight = edges[:, kept], weight[kept] / chance[kept]
         return data
