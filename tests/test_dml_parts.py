@@ -73,20 +73,6 @@ def test_class_folders(data, tmp_path):
     assert counts("folder", tmp_path / "caltech101") == [(2376, 50), (0, 0), (2246, 49)]
 
 
-def test_train_and_test_folders_must_not_share_a_class(tmp_path):
-    for name in "Train/a/1.JPG", "Train/b/x/1.png", "test/c/1.jpeg", "test/d/1.png":
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).touch()
-    assert [split.classes for split in datasets.load(Data("folder", str(tmp_path), 0))] == [
-        ["a", "b/x"],
-        [],
-        ["c", "d"],
-    ]
-    (tmp_path / "test/c").rename(tmp_path / "test/a")
-    with pytest.raises(UserError, match="'a' is in both"):
-        counts("folder", tmp_path)
-
-
 @given(st.integers(0, 99), st.sampled_from([1, 2, 3, 6]))
 def test_ranks_share_one_balanced_batch(seed, ranks):
     labels = np.repeat(np.arange(8), [1, 2, 9, 9, 4, 5, 6, 7])

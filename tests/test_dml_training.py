@@ -16,7 +16,7 @@ from PIL import Image
 from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
-from rcf_torch.dml import checkpoints, cli, datasets, evaluation, learner, run
+from rcf_torch.dml import checkpoints, cli, datasets, evaluation, learner, metrics, run
 from rcf_torch.dml.config import PROTOCOLS, Config
 from rcf_torch.dml.images import Images
 from rcf_torch.errors import UserError
@@ -68,7 +68,7 @@ def test_a_run_leaves_everything_behind(tmp_path, quick, capsys):
     scores = {int(r["step"]): float(s) for r in rows if (s := r["validation inductive MAP@R"])}
     results = json.loads((folder / "results.json").read_text())
     assert (len(rows), list(scores)) == (4, [2, 4])
-    assert results["step"] == max(scores, key=scores.get)
+    assert results["step"] == max(reversed(scores), key=scores.get)
     assert torch.load(folder / "best.pt", weights_only=True)["format_version"] == 1
     assert run.evaluate(folder)["figures"] == results["figures"]
     assert np.load(export)["embeddings"].shape == (26, 64)
@@ -107,7 +107,10 @@ def test_figures_do_not_depend_on_the_order_or_batches_of_the_test_set():
         images, labels, classes = splits.test
         split = datasets.Split([images[i] for i in order], labels[order], classes)
         config.evaluation.batch_size = batch_size
-        return evaluation.evaluate(network, Images(split, network.backbone, config.data), config)[0]
+        tested = Images(split, network.backbone, config.data)
+        embeddings = evaluation.embed(network, tested, config)
+        further = dict(evaluation.further_protocols(network, tested, embeddings, config))
+        return further | {"inductive": metrics.measure(embeddings, torch.from_numpy(split.labels))}
 
     by_class = figures(splits.test.labels.argsort(), 40)
     shuffled = figures(np.random.RandomState(0).permutation(len(splits.test.labels)), 7)

@@ -1,5 +1,6 @@
 """The manual's code and the examples run."""
 
+import json
 import re
 import runpy
 import shlex
@@ -13,24 +14,42 @@ import rcf_torch as rcf
 
 ROOT = Path(__file__).parents[1]
 PAGES = ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))
+# The code blocks of each page as they were released, which must go on running.
+RELEASED = json.loads((ROOT / "tests/released/manual-0.2.0.json").read_text(encoding="utf-8"))
 SHORT = {"train-dml": ["optimizer.steps=2", "progress=false"], "train-gsl": ["epochs=3"]}
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+def code_blocks(page):
+    text = page.read_text(encoding="utf-8") if page.exists() else ""
+    return {kind: re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL) for kind in ("python", "sh")}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_pages(page, tmp_path, monkeypatch):
-    """Each page's Python runs, and then its commands, with training cut short."""
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("configs").symlink_to(ROOT / "configs")
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {})
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+
+
+def run_blocks(blocks, name):
+    """A page's Python runs, and then its commands, with training cut short."""
+    exec(compile("\n".join(blocks["python"]), name, "exec"), {})
+    for line in "".join(blocks["sh"]).replace("\\\n", "").splitlines():
         line = re.sub(r"python train_(...)\.py", r"rcf train-\1", line)
         program, *arguments = shlex.split(line, comments=True)
         if program == "rcf" and "/path/to/" not in line:
             rcf_command.main(arguments + SHORT.get(arguments[0], []))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_pages(page, workspace):
+    run_blocks(code_blocks(page), page)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page, blocks in RELEASED.items() if blocks != code_blocks(ROOT / page)]
+)
+def test_released_pages_that_have_changed_since(page, workspace):
+    run_blocks(RELEASED[page], f"{page} of 0.2.0")
 
 
 def test_the_api_page_lists_every_public_name():

@@ -155,7 +155,8 @@ def test_a_users_table_gets_predictions_and_a_graph(tmp_path, capsys):
         writer.writerow(["Id", *"abcdefghijklm", "Class"])
         for i, (values, label) in enumerate(zip(features, labels, strict=True)):
             writer.writerow([f"w{i}", *values, "" if i % 3 else names[label]])
-    cli.main([f"data.path={tmp_path}/mine.csv", f"output={tmp_path}", "epochs=40", "name=a"])
+    settings = ["epochs=40", "name=a", "data.no_label=[]"]
+    cli.main([f"data.path={tmp_path}/mine.csv", f"output={tmp_path}", *settings])
     assert "178 rows, 13 features" in capsys.readouterr().out
 
     folder = tmp_path / "a-flow+loss-1"

@@ -59,6 +59,8 @@ def test_files_as_they_are_saved(tmp_path, form):
         (CLEAN.replace("1e3", "1,000"), "line 4: column 5 has a value, but no name"),
         (CLEAN.replace("label", "kind"), "set data.label to one of id, width, height, kind"),
         (CLEAN.replace("elm", "Oak"), "labels 'oak' and 'Oak'"),
+        (CLEAN.replace("elm", "oak."), r"labels 'oak' and 'oak\.'"),
+        (CLEAN.replace("elm", "ｏａｋ"), "labels 'oak' and 'ｏａｋ'"),
         (CLEAN.replace("elm", '"elm'), "line 4: a quote is never closed"),
         (CLEAN.replace("elm", "érable").encode("cp1252"), "line 4: this is not utf-8"),
         (CLEAN + "Total,7.75,999,\n", "line 6: 'Total' sums up"),

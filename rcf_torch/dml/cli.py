@@ -1,4 +1,4 @@
-"""Train an embedding network with the flow layer, and test it on unseen classes."""
+"""Train an embedding network with the flow layer, and test it on images that it has not seen."""
 
 import argparse
 import logging
@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rcf_torch import ranks
-from rcf_torch.dml import run
+from rcf_torch.dml import run, settings, testing
 from rcf_torch.dml.config import VARIANTS, Config
-from rcf_torch.errors import UserError, check
-from rcf_torch.training import runs
-from rcf_torch.training.config import load
+from rcf_torch.errors import check
+from rcf_torch.training import command, runs
+from rcf_torch.training.config import keys_of, load, refuse_unused
 
 
 def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> None:
@@ -19,8 +19,7 @@ def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> Non
     job.add_argument(
         "--config",
         type=Path,
-        default="demo",
-        help="a YAML file, or a shipped one such as demo, the default",
+        help="a YAML file, or a shipped one; default: photos with a data.root, and else demo",
     )
     job.add_argument("--resume", type=Path, metavar="RUN", help="continue the run in this folder")
     job.add_argument("--evaluate", type=Path, metavar="RUN", help="only test a run or checkpoint")
@@ -29,31 +28,38 @@ def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> Non
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as layer.k=10")
     options = parser.parse_intermixed_args(arguments)
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    try:
+    with command.plain_messages(parser):
         finished = list(_run(options))
-    except UserError as error:
-        parser.exit(1, f"error: {error}\n")
     if ranks.position()[0] == 0:
         print(_report(finished))
 
 
-def _run(options: argparse.Namespace) -> Iterator[run.Results]:
+def _run(options: argparse.Namespace) -> Iterator[testing.Results]:
     if options.export:
-        run.check_export(options.export)
+        testing.check_export(options.export)
     if options.variants:
         is_new = not (options.resume or options.evaluate)
         check(is_new and not options.export, "--variants needs --config, and no --export")
-        choices = [[*options.overrides, f"variant={name}"] for name in options.variants.split(",")]
-        yield from map(run.train, [load(Config, options.config, choice) for choice in choices])
-    elif options.resume:
+    if options.resume:
         yield run.resume(options.resume, options.overrides, options.export)
     elif options.evaluate:
         yield run.evaluate(options.evaluate, options.overrides, options.export)
     else:
-        yield run.train(load(Config, options.config, options.overrides), options.export)
+        for config in _new_configs(options):
+            yield run.train(config, options.export)
 
 
-def _report(finished: list[run.Results]) -> str:
+def _new_configs(options: argparse.Namespace) -> list[Config]:
+    keys = keys_of(options.overrides)
+    source = options.config or Path("photos" if "data.root" in keys else "demo")
+    choices = command.overrides_by_variant(options.overrides, options.variants)
+    configs = [load(Config, source, overrides) for overrides in choices]
+    settings.check_new_run(configs[0])
+    refuse_unused(keys, [settings.unused(config) for config in configs])
+    return configs
+
+
+def _report(finished: list[testing.Results]) -> str:
     rows = {
         f"{results['variant']}: {protocol}": figures
         for results in finished
@@ -62,5 +68,5 @@ def _report(finished: list[run.Results]) -> str:
     count, lone = finished[0]["test images"], finished[0]["lone queries"]
     left_out = f"; {lone} alone in their class are left out as queries" if lone else ""
     sources = [f"{r['variant']}: step {r['step']}, {r['checkpoint']}" for r in finished]
-    heading = f"Per cent, on {count} images of unseen classes{left_out}"
+    heading = f"Per cent, on {count} images of {finished[0]['tested on']}{left_out}"
     return "\n".join(["", heading, runs.table(rows), "", *sources])

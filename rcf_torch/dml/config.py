@@ -1,24 +1,32 @@
 """The settings of a metric-learning run, with their defaults."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 from rcf_torch.errors import check, check_choice
 
 VARIANTS = ("plain", "static", "flow", "flow+loss")
 PROTOCOLS = ("inductive", "transductive", "batch-mixing")
+_USUAL_BATCH_SIZE = 40
 
 
 @dataclass
 class Data:
     name: str = "folder"  # or cub, cars, sop, digits
     root: str | None = None
-    validation_share: float = 0.2  # of the training classes; 0 keeps the last checkpoint
+    validation_share: float = 0.2  # of the training set; 0 keeps the last checkpoint
+    split_rule: str = "auto"  # or 0.2.0, which keeps the splits of runs made by that release
     image_size: int | None = None  # by default the backbone's
     resize: int | None = None  # the shorter side before cropping; by default as timm does
     least_crop_area: float = 0.16
     flip: bool = True
     workers: int = 4
+
+    def keeps_repeats(self) -> bool:
+        """Whether the test set is fixed by earlier figures, with any images that it repeats."""
+        return self.name != "folder" or self.split_rule != "auto"
 
 
 @dataclass
@@ -61,7 +69,7 @@ class Loss:
 
 @dataclass
 class Batch:
-    size: int = 40  # over all ranks
+    size: int | None = None  # over all ranks; by default 40, or less if the classes are too few
     per_class: int = 4
     plain_size: int | None = None  # for the plain variant, where it differs
     plain_per_class: int | None = None
@@ -120,27 +128,52 @@ class Config:
         for protocol in self.evaluation.protocols:
             check_choice("evaluation.protocols", protocol, PROTOCOLS)
         check(0 <= self.data.validation_share < 1, "data.validation_share must be in [0, 1)")
-        size, per_class = self.batch_shape()
-        ranks = self.hardware.devices * self.hardware.nodes
-        counts = {
-            "optimizer.steps": self.optimizer.steps,
-            "evaluation.every": self.evaluation.every,
-            "evaluation.batch_size": self.evaluation.batch_size,
-            "evaluation.k": self.evaluation.k,
-            "layer.k": self.layer.k,
-            "curvature.k": self.curvature.k,
-            "batch.size": size,
-            "batch.per_class": per_class,
-            "hardware.devices": ranks,
-        }
-        for key, count in counts.items():
-            check(count >= 1, f"{key} must be at least 1, not {count}")
-        check(size % per_class == 0, f"batch.per_class, {per_class}, must divide the size, {size}")
-        check(size % ranks == 0, f"the {ranks} devices must divide batch.size, {size}")
+        check_choice("data.split_rule", self.data.split_rule, ("auto", "0.2.0"))
+        check(0 < self.data.least_crop_area <= 1, "data.least_crop_area must be in (0, 1]")
+        self._check_ranges()
+        size, per_class = self._chosen_batch_shape()
+        if size is not None:
+            ranks = self.hardware.devices * self.hardware.nodes
+            check(
+                size % per_class == 0, f"batch.per_class, {per_class}, must divide the size, {size}"
+            )
+            check(size % ranks == 0, f"the {ranks} devices must divide batch.size, {size}")
 
-    def batch_shape(self) -> tuple[int, int]:
-        """The images in a batch, and those of each of its classes."""
+    def _check_ranges(self) -> None:
+        counts = (
+            *("optimizer.steps", "evaluation.every", "evaluation.batch_size", "evaluation.k"),
+            *("layer.k", "curvature.k", "hardware.devices", "hardware.nodes"),
+            *("batch.size", "batch.per_class", "batch.plain_size", "batch.plain_per_class"),
+            *("model.embedding_size", "data.image_size", "data.resize"),
+        )
+        amounts = (
+            *("seed", "data.workers", "evaluation.lam", "curvature.n_iter", "optimizer.decay"),
+            *("optimizer.head_rate", "optimizer.backbone_rate", "optimizer.weight_decay"),
+        )
+        for key, least in (dict.fromkeys(counts, 1) | dict.fromkeys(amounts, 0)).items():
+            value = attrgetter(key)(self)
+            check(
+                value is None or least <= value < math.inf,
+                f"{key} must be at least {least} and finite, not {value}",
+            )
+
+    def _chosen_batch_shape(self) -> tuple[int | None, int]:
         batch = self.batch
         if self.variant == "plain":
             return batch.plain_size or batch.size, batch.plain_per_class or batch.per_class
         return batch.size, batch.per_class
+
+    def batch_shape(self) -> tuple[int, int]:
+        """The images in a batch, and those of each of its classes."""
+        size, per_class = self._chosen_batch_shape()
+        return size or _USUAL_BATCH_SIZE, per_class
+
+    def fitted_to(self, classes: int) -> "Config":
+        """With `batch.size`, if it was left open, chosen for this many training classes."""
+        if self.batch.size is not None:
+            return self
+        per_class, ranks = self.batch_shape()[1], self.hardware.devices * self.hardware.nodes
+        most = max(2, min(classes, _USUAL_BATCH_SIZE // per_class))
+        sizes = [count * per_class for count in range(most, 1, -1)]
+        size = next((size for size in sizes if size % ranks == 0), sizes[0])
+        return replace(self, batch=replace(self.batch, size=size))

@@ -1,69 +1,67 @@
-"""Data sets as lists of labelled images, split into disjoint classes."""
+"""Data sets as lists of labelled images, split for training, validation and testing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.io
 from pytorch_metric_learning import datasets as pml_datasets
 
+from rcf_torch.dml import folders, splits
 from rcf_torch.dml.config import Data
+from rcf_torch.dml.splits import Labelled, Parts, Split, Splits, divide
 from rcf_torch.errors import UserError, check, check_choice
-
-Source = str | np.ndarray  # A file, or the pixels themselves.
-Labelled = list[tuple[Source, Any]]
-
-_IMAGE_SUFFIXES = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"
-
-
-class Split(NamedTuple):
-    images: list[Source]
-    labels: np.ndarray  # from 0
-    classes: list[str]
-
-    @classmethod
-    def of(cls, labelled: Labelled) -> "Split":
-        classes, labels = np.unique([label for _, label in labelled], return_inverse=True)
-        return cls([image for image, _ in labelled], labels, [str(name) for name in classes])
-
-
-class Splits(NamedTuple):
-    train: Split
-    validation: Split
-    test: Split
 
 
 def load(config: Data) -> Splits:
-    """The validation classes are taken from the training classes, the same ones for every seed."""
-    check_choice("data.name", config.name, ["digits", *_READERS])
-    train, test = _digits() if config.name == "digits" else _read(config)
-    classes = sorted({label for _, label in train})
-    held_out = max(2, round(config.validation_share * len(classes)))
-    held_out = held_out if config.validation_share else 0
+    """The three splits, which are the same for every seed. No image is opened."""
+    check_choice("data.name", config.name, ["digits", "folder", *_BENCHMARKS])
+    train, validation, test = _read(config)
     check(
-        len(classes) - held_out >= 2 and len({label for _, label in test}) >= 2,
-        f"{config.root or config.name} has too few classes: training, validation and testing need "
-        "two each (data.validation_share=0 does without validation)",
+        len(_classes(train)) >= 2 and len(_classes(test)) >= 2,
+        f"{config.root or config.name} has too few classes: training and testing need two each. "
+        "With fewer than four, put photos of every class in both train/ and test/",
     )
-    chosen = {classes[i] for i in np.random.RandomState(0).permutation(len(classes))[:held_out]}
-    validation, train = _divide(train, chosen)
+    share = config.validation_share
+    if not share:
+        validation = []
+    elif config.split_rule == "0.2.0":
+        validation, train = divide(train, splits.draw_classes(train, share))
+    elif validation:
+        check(
+            share == Data.validation_share,
+            f"data.validation_share would have no effect, as {config.root} has a validation "
+            f"folder: leave it at {Data.validation_share}, or set it to 0 to do without validation",
+        )
+    elif _classes(train) & _classes(test):
+        validation, train = splits.hold_out_images(train, share)
+    else:
+        validation, train = splits.hold_out_classes(train, share) or splits.hold_out_images(
+            train, share
+        )
     return Splits(Split.of(train), Split.of(validation), Split.of(test))
 
 
-def _read(config: Data) -> tuple[Labelled, Labelled]:
+def _classes(labelled: Labelled) -> set[Any]:
+    return {label for _, label in labelled}
+
+
+def _read(config: Data) -> Parts:
+    """The training images, the data set's own validation images if any, and the test images."""
+    if config.name == "digits":
+        train, test = _digits()
+        return train, [], test
     check(config.root, f"set data.root to the folder that holds the {config.name} data")
     root = Path(str(config.root)).expanduser()
     check(root.is_dir(), f"data.root: there is no folder {root}")
+    if config.name == "folder":
+        return folders.read(root, config.split_rule)
     try:
-        return _READERS[config.name](root)
+        train, test = _BENCHMARKS[config.name](root)
     except FileNotFoundError as error:
         raise UserError(f"the {config.name} data lack {error.filename}") from error
-
-
-def _divide(labelled: Labelled, classes: Iterable[Any]) -> tuple[Labelled, Labelled]:
-    chosen = set(classes)
-    return [x for x in labelled if x[1] in chosen], [x for x in labelled if x[1] not in chosen]
+    return train, [], test
 
 
 def _digits() -> tuple[Labelled, Labelled]:
@@ -71,40 +69,7 @@ def _digits() -> tuple[Labelled, Labelled]:
 
     digits = load_digits()
     pixels = (digits.images * (255 / 16)).astype(np.uint8)
-    return _divide(list(zip(pixels, digits.target.tolist(), strict=True)), range(5))
-
-
-def _class_folders(root: Path) -> Labelled:
-    """Each folder that holds images, at any depth, is a class."""
-    files = (path.relative_to(root) for path in _walk(root))
-    labelled: Labelled = [(str(root / f), f.parent.as_posix()) for f in files if f.parent.name]
-    check(labelled, f"{root} holds no folders of images")
-    return labelled
-
-
-def _walk(folder: Path) -> Iterable[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if path.is_dir():
-            yield from _walk(path)
-        elif path.suffix.lower() in _IMAGE_SUFFIXES:
-            yield path
-
-
-def _folder(root: Path) -> tuple[Labelled, Labelled]:
-    parts = {path.name.lower(): path for path in root.iterdir() if path.is_dir()}
-    if "train" in parts and (tested := parts.get("test", parts.get("val"))):
-        train, test = _class_folders(parts["train"]), _class_folders(tested)
-        if both := {label for _, label in train} & {label for _, label in test}:
-            raise UserError(
-                f"the class {min(both)!r} is in both {parts['train']} and {tested}, but test "
-                "classes must be unseen; point data.root at one folder to have its classes split"
-            )
-        return train, test
-    labelled = _class_folders(root)
-    classes = sorted({label for _, label in labelled})
-    return _divide(labelled, classes[: (len(classes) + 1) // 2])
+    return divide(list(zip(pixels, digits.target.tolist(), strict=True)), range(5))
 
 
 def _from_pml(dataset: Any, root: Path) -> tuple[Labelled, Labelled]:
@@ -129,7 +94,7 @@ def _cars(root: Path) -> tuple[Labelled, Labelled]:
         labelled += _annotated(found[0], root / "cars_test", "fname")
     else:
         labelled = _annotated(root / "cars_annos.mat", root, "relative_im_path")
-    return _divide(labelled, range(1, 99))
+    return divide(labelled, range(1, 99))
 
 
 def _annotated(annotations: Path, folder: Path, column: str) -> Labelled:
@@ -138,8 +103,7 @@ def _annotated(annotations: Path, folder: Path, column: str) -> Labelled:
     return [(str(folder / row[column]), int(row["class"])) for row in table]
 
 
-_READERS = {
-    "folder": _folder,
+_BENCHMARKS = {
     "cub": _archive_reader(pml_datasets.CUB, "CUB_200_2011"),
     "cars": _cars,
     "sop": _archive_reader(pml_datasets.StanfordOnlineProducts, "Stanford_Online_Products"),

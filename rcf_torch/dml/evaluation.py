@@ -1,16 +1,18 @@
 """Testing a network under the three protocols."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
-from tqdm.auto import tqdm
 
 from rcf_torch import ranks
 from rcf_torch.dml import metrics, model
 from rcf_torch.dml.config import Config
 from rcf_torch.dml.images import Images
 from rcf_torch.retrieval import smooth_embeddings
+from rcf_torch.training.progress import track
 
 Figures = dict[str, dict[str, float]]  # by protocol
 
@@ -34,26 +36,23 @@ def embed(
     )
     device, was_training = next(network.parameters()).device, network.training
     network.eval()
-    quiet = not config.progress or rank > 0
-    outputs = [
-        network(pixels.to(device)).cpu()
-        for pixels, _ in tqdm(loader, "Embedding", leave=False, disable=quiet)
-    ]
+    tracked = track(loader, "Embedding", len(loader), config.progress and rank == 0)
+    outputs = [network(pixels.to(device)).cpu() for pixels, _ in tracked]
     network.train(was_training)
     shares = ranks.gather_objects(list(zip(batches, outputs, strict=True)))
     found, values = zip(*(pair for share in shares for pair in share), strict=True)
     return torch.cat(values)[torch.cat(found).argsort()].to(device)
 
 
-def evaluate(network: model.Embedder, images: Images, config: Config) -> tuple[Figures, Tensor]:
-    """The figures under the inductive and any other chosen protocol, and the embeddings."""
+def further_protocols(
+    network: model.Embedder, images: Images, embeddings: Tensor, config: Config
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """The name and the figures of each chosen test beside the inductive one of `embeddings`."""
     labels, settings = torch.from_numpy(images.split.labels), config.evaluation
-    embeddings = embed(network, images, config)
-    figures = {"inductive": metrics.measure(embeddings, labels)}
     if "transductive" in settings.protocols:
         ordered = metrics.canonical_order(embeddings, labels)
         smoothed = smooth_embeddings(embeddings[ordered], settings.k, lam=settings.lam)
-        figures["transductive"] = metrics.measure(smoothed, labels[ordered.cpu()])
+        yield "transductive", metrics.measure(smoothed, labels[ordered.cpu()])
     if "batch-mixing" in settings.protocols:
         mixing = model.build(config, pretrained=False, mix_in_eval=True).to(embeddings.device)
         mixing.load_state_dict(network.state_dict())
@@ -64,5 +63,9 @@ def evaluate(network: model.Embedder, images: Images, config: Config) -> tuple[F
         }
         for name, order in orders.items():
             mixed = embed(mixing, images, config, order, config.batch.size)
-            figures[name] = metrics.measure(mixed, labels)
-    return figures, embeddings
+            yield name, metrics.measure(mixed, labels)
+    if settings.untrained:
+        torch.manual_seed(config.seed)
+        untrained = model.Embedder(config.model, config.data.image_size).backbone
+        features = embed(untrained.to(embeddings.device), images, config)
+        yield "inductive, untrained backbone", metrics.measure(features, labels)

@@ -1,40 +1,46 @@
 """Reading images, and preparing them as their backbone expects."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import timm.data
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor, nn
 from torchvision import transforms
-from tqdm.auto import tqdm
 
 from rcf_torch.dml.config import Data
-from rcf_torch.dml.datasets import Source, Split
+from rcf_torch.dml.splits import Source, Split
 from rcf_torch.errors import UserError
 
 
-def _open(source: Source, draft: bool = False) -> Image.Image:
+def read_image(source: Source, draft: bool = False) -> Image.Image:
+    """The picture as a viewer shows it: upright, in 8-bit RGB, and white where it is transparent.
+
+    A `draft` reads all of a JPEG's data, but decodes only an eighth of its width.
+    """
     if not isinstance(source, str):
         return Image.fromarray(source).convert("RGB")
     try:
         with Image.open(source) as image:
-            if draft:  # Reads all of a JPEG's data, but decodes an eighth of its width.
+            if draft:
                 image.draft("RGB", (1, 1))
-            return image.convert("RGB")
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_rgb(image)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"cannot read the image {source}: {error}") from error
 
 
-def verify(splits: Iterable[Split], progress: bool) -> None:
-    """Find a missing or corrupt image before training, and not hours into it."""
-    sources = [source for split in splits for source in split.images]
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        sizes = pool.map(lambda source: _open(source, draft=True).size, sources)
-        for _ in tqdm(sizes, "Checking images", len(sources), leave=False, disable=not progress):
-            pass
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
+        pixels, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        if not (pixels.min() >= 0 and pixels.max() <= white):
+            raise ValueError(f"its values are not between 0 and {white}; save it with 8 or 16 bits")
+        image = Image.fromarray((pixels * (255 / white)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 class Images(torch.utils.data.Dataset[tuple[Tensor, int]]):
@@ -61,7 +67,7 @@ class Images(torch.utils.data.Dataset[tuple[Tensor, int]]):
 
     def __getitem__(self, key: Any) -> tuple[Tensor, int]:
         index, seed = key if isinstance(key, tuple) else (key, None)
-        image, label = _open(self.split.images[index]), int(self.split.labels[index])
+        image, label = read_image(self.split.images[index]), int(self.split.labels[index])
         if seed is None:
             return self.for_testing(image), label
         with torch.random.fork_rng(devices=[]):

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rcf_torch.errors import UserError
-from rcf_torch.gsl import run
+from rcf_torch.gsl import datasets, run, settings
 from rcf_torch.gsl.config import VARIANTS, Config
-from rcf_torch.training import runs
-from rcf_torch.training.config import load
+from rcf_torch.training import command, runs
+from rcf_torch.training.config import keys_of, load, refuse_unused
 
 
 def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> None:
@@ -22,14 +21,19 @@ def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> Non
         "overrides", nargs="*", metavar="key=value", help="such as data.path=my.csv"
     )
     options = parser.parse_intermixed_args(arguments)
-    names_data = any(text.startswith(("data.path=", "data.name=")) for text in options.overrides)
-    source = options.config or ({} if names_data else Path("gsl/wine"))
-    choices = [[f"variant={name}"] for name in (options.variants or "").split(",") if name] or [[]]
-    try:
-        configs = [load(Config, source, [*options.overrides, *choice]) for choice in choices]
-        print(_report([run.train(config) for config in configs]))
-    except (UserError, MemoryError) as error:
-        parser.exit(1, f"error: {error}\n")
+    with command.plain_messages(parser):
+        print(_report(_run(options)))
+
+
+def _run(options: argparse.Namespace) -> list[dict[str, Any]]:
+    keys = keys_of(options.overrides)
+    source = options.config or ({} if {"data.path", "data.name"} & {*keys} else Path("gsl/wine"))
+    choices = command.overrides_by_variant(options.overrides, options.variants)
+    configs = [load(Config, source, overrides) for overrides in choices]
+    refuse_unused(keys, [settings.unused(config) for config in configs])
+    table = datasets.load(configs[0].data)
+    refuse_unused(keys, [datasets.unused_settings(table)])
+    return [run.train(config, table) for config in configs]
 
 
 def _report(finished: list[dict[str, Any]]) -> str:

@@ -16,6 +16,8 @@ class Data:
     label: str | None = None  # by default the column named label, class, target or y
     id: str | None = None  # by default the column named id, index or name
     ignore: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)  # true features that look like ids or labels
+    no_label: list[str] | None = None  # labels that mean none; by default NA, nan, -1 and the like
     fill_missing: bool = False
     encoding: str = "utf-8"
     standardise: bool = True
@@ -66,7 +68,7 @@ class Config:
     seed: int = 0  # of the split and of the model
     variant: str = "flow+loss"
     progress: bool = True
-    device: str = "auto"
+    device: str = "auto"  # or cpu, gpu, cuda:1
     epochs: int = 2000
     warm_up: float = 0.2  # the share of the epochs that only denoise
     data: Data = field(default_factory=Data)
@@ -82,6 +84,10 @@ class Config:
         check(self.data.path or self.data.name, "set data.path to a table, or data.name")
         if not self.data.path:
             check_choice("data.name", str(self.data.name), BUILT_IN)
+            for key in "label", "id", "ignore", "keep", "no_label":
+                check(not getattr(self.data, key), f"data.{key} is for a file: set data.path")
+        for key, size in ("train", self.data.train), ("validation", self.data.validation):
+            check(size < 1 or size % 1 == 0, f"data.{key} must be a count or below 1, not {size}")
         classifier, denoiser = self.classifier, self.denoiser
         positive = {
             "epochs": self.epochs,
@@ -98,6 +104,15 @@ class Config:
         }
         for key, value in positive.items():
             check(value > 0, f"{key} must be positive, not {value}")
+        amounts = {
+            "seed": self.seed,
+            "classifier.weight_decay": classifier.weight_decay,
+            "denoiser.loss_weight": denoiser.loss_weight,
+            "denoiser.zeros": denoiser.zeros or 0,
+            "flow.loss_weight": self.flow.loss_weight,
+        }
+        for key, value in amounts.items():
+            check(value >= 0, f"{key} must be at least 0, not {value}")
         shares = {
             "warm_up": self.warm_up,
             "classifier.dropout": classifier.dropout,

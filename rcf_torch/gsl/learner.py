@@ -1,13 +1,13 @@
 """Building the model that a configuration describes, and training it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from tqdm.auto import trange
 
-from rcf_torch.errors import check
+from rcf_torch.errors import UserError, check
 from rcf_torch.files.table import Table
 from rcf_torch.gsl import generators
 from rcf_torch.gsl.adjacency import Adjacency
@@ -16,6 +16,7 @@ from rcf_torch.gsl.datasets import Split
 from rcf_torch.gsl.gcn import GCN
 from rcf_torch.gsl.slaps import SLAPS, Denoiser, LearnedGraph
 from rcf_torch.nn import ResistanceFlow
+from rcf_torch.training.progress import TrainingProgress
 from rcf_torch.training.runs import History
 
 
@@ -58,12 +59,23 @@ def _generator(config: Config, x: Tensor) -> nn.Module:
     return kind(x.shape[1], graph.k, nn.ReLU if graph.activation == "relu" else nn.Tanh)
 
 
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device="cuda" if name == "gpu" else name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UserError(
+            f"this machine cannot run device={name}; device=auto takes what it has. "
+            f"{str(error).splitlines()[0]}"
+        ) from error
+
+
 class Learner:
     """Full-batch training. It is given no test label."""
 
     def __init__(self, config: Config, table: Table, split: Split) -> None:
-        automatic = "cuda" if torch.cuda.is_available() else "cpu"
-        device = automatic if config.device == "auto" else config.device
+        device = _device(config.device)
         self.config, self.x = config, torch.from_numpy(table.features).to(device)
         self.train, self.validation = (
             [torch.from_numpy(part).to(device) for part in (rows, table.labels[rows])]
@@ -85,11 +97,16 @@ class Learner:
         torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
 
     def fit(self) -> Snapshot:
-        """The epoch with the best validation accuracy; of equals, the one with the least loss."""
+        """The epoch with the best validation accuracy; of equals, the last with the least loss."""
+        snapshots = filter(None, self._epochs())
+        return max(snapshots, key=lambda seen: (seen.accuracy, -seen.loss, seen.epoch))
+
+    def _epochs(self) -> Iterator[Snapshot | None]:
         config = self.config
-        epochs = trange(config.epochs, desc=config.variant, disable=not config.progress)
-        snapshots = filter(None, map(self.step, epochs))
-        return max(snapshots, key=lambda seen: (seen.accuracy, -seen.loss))
+        progress = TrainingProgress(config.variant, config.epochs, config.progress)
+        for epoch in range(config.epochs):
+            yield self.step(epoch)
+            progress.advance(epoch + 1, self.history[-1]["loss"])
 
     def step(self, epoch: int) -> Snapshot | None:
         """Train for one epoch. Returns the model as it was before, once the warm-up is over."""
@@ -105,7 +122,7 @@ class Learner:
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        self.history.append({"step": epoch, **figures})
+        self.history.append({"step": epoch, **figures, "loss": loss.item()})
         return snapshot
 
     @torch.no_grad()

@@ -20,9 +20,9 @@ def accuracies(best: Snapshot, table: Table, split: datasets.Split) -> dict[str,
     }
 
 
-def train(config: Config) -> dict[str, Any]:
-    """Train in a new folder, and keep what the best validation epoch predicted."""
-    table = datasets.load(config.data)
+def train(config: Config, table: Table | None = None) -> dict[str, Any]:
+    """Train on `table`, or the configured one, and keep what the best epoch predicted."""
+    table = datasets.load(config.data) if table is None else table
     split = datasets.split(table, config.data, config.seed)
     learner = Learner(config, table, split)
     name = f"{config.name}-{config.variant}"
@@ -35,8 +35,6 @@ def train(config: Config) -> dict[str, Any]:
         write_csv(
             folder / "graph.csv", {"source": ids[source], "target": ids[target], "weight": weight}
         )
-    runs.log(folder, learner.history)
-    runs.plot(folder, learner.history)
     results = {
         "folder": str(folder),
         "variant": config.variant,
@@ -44,16 +42,19 @@ def train(config: Config) -> dict[str, Any]:
         "epoch": best.epoch,
         "shape": table.features.shape,
         "classes": table.classes,
+        "rows": {part: len(rows) for part, rows in split._asdict().items()},
         "accuracy": accuracies(best, table, split),
     }
     runs.write_results(folder / "results.json", results)
+    runs.log(folder, learner.history)
+    runs.plot(folder, learner.history)
     return results
 
 
 def _predictions(best: Snapshot, table: Table, split: datasets.Split) -> dict[str, np.ndarray]:
     names = np.array([*map(escaped, table.classes), ""], object)
     confidence, predicted = best.logits.softmax(1).cpu().max(1)
-    part = np.where(table.labels < 0, "unlabelled", "unused")
+    part = np.where(table.labels < 0, "unlabelled", "unused").astype(object)
     for name, rows in split._asdict().items():
         part[rows] = name
     return {

@@ -1,8 +1,9 @@
 """Layered YAML configuration, checked against a dataclass."""
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_type_hints
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
@@ -25,21 +26,74 @@ def load(
     A file may name others under ``base``, relative to itself, which are merged first. A name
     such as ``gsl/wine`` stands for one of the configs that come with the package.
     """
-    overrides = list(overrides)
     if isinstance(source, Path) and not source.suffix and not source.is_file():
         source = _SHIPPED / f"{source}.yaml"
-    if bad := [text for text in overrides if "=" not in text]:
-        raise UserError(f"an override looks like key=value, not {bad[0]!r}")
     try:
         layers = _layers(source, ()) if isinstance(source, Path) else [dict(source)]
-        merged = OmegaConf.merge(
-            OmegaConf.structured(schema), *layers, OmegaConf.from_dotlist(overrides)
-        )
+        last = _parsed(_keeping_text(schema, override) for override in overrides)
+        merged = OmegaConf.merge(OmegaConf.structured(schema), *layers, last)
         return cast(Config, OmegaConf.to_object(merged))
     except OmegaConfBaseException as error:
         raise UserError(f"config key {error.full_key}: {str(error).splitlines()[0]}") from error
-    except yaml.YAMLError as error:
-        raise UserError(f"the config is not valid YAML: {error}") from error
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        raise UserError(f"the config is not valid YAML in UTF-8: {error}") from error
+
+
+def keys_of(overrides: Iterable[str]) -> list[str]:
+    """The dotted keys that overrides set: ``layer.k`` for ``layer.k=1`` and ``layer={k: 1}``."""
+    return list(_flattened(OmegaConf.to_container(_parsed(overrides))))
+
+
+def differences(old: Any, new: Any) -> dict[str, tuple[Any, Any]]:
+    """The dotted keys in which two configurations differ, with both values."""
+    before, after = (_flattened(dataclasses.asdict(config)) for config in (old, new))
+    pairs = {key: (before.get(key), after.get(key)) for key in before | after}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def is_among(key: str, keys_and_sections: Iterable[str]) -> bool:
+    return any(f"{key}.".startswith(f"{other}.") for other in keys_and_sections)
+
+
+def refuse_unused(keys: Iterable[str], unused_by_run: Sequence[Mapping[str, str]]) -> None:
+    """Refuse a key that no run uses. Each run maps its unused keys and sections to the reason."""
+    for key in keys:
+        if all(is_among(key, unused) for unused in unused_by_run):
+            reason = next(why for name, why in unused_by_run[0].items() if is_among(key, [name]))
+            raise UserError(f"{key} would have no effect: {reason}")
+
+
+def _parsed(overrides: Iterable[str]) -> DictConfig:
+    parsed = OmegaConf.create()
+    for override in overrides:
+        if "=" not in override:
+            raise UserError(f"an override looks like key=value, not {override!r}")
+        try:
+            parsed.merge_with_dotlist([override])
+        except (yaml.YAMLError, OmegaConfBaseException) as error:
+            raise UserError(f"the value in {override!r} is not valid YAML: quote it") from error
+    return parsed
+
+
+def _keeping_text(schema: type, override: str) -> str:
+    """Quote the value of a key that takes text, or YAML would read the folder 007 as 7."""
+    key, _, value = override.partition("=")
+    kind: Any = schema
+    for name in key.split("."):
+        kind = get_type_hints(kind).get(name) if dataclasses.is_dataclass(kind) else None
+    if kind not in (str, str | None) or value in ("", "null") or value[0] in "'\"":
+        return override
+    return "{}='{}'".format(key, value.replace("'", "''"))
+
+
+def _flattened(nested: Any, prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in nested.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
 
 
 def _layers(path: Path, children: tuple[Path, ...]) -> list[Any]:

@@ -14,12 +14,18 @@ History = list[dict[str, float]]  # Rows with a "step" and any other columns.
 
 def new_folder(parent: Path, name: str, config: Any) -> Path:
     """The first free of name-1, name-2 and so on, so that no run overwrites another."""
+    parent.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         with contextlib.suppress(FileExistsError):
             (folder := parent / f"{name}-{number}").mkdir(parents=True)
             break
-    (folder / "config.yaml").write_text(as_yaml(config), encoding="utf-8")
+    write_config(folder, config)
     return folder
+
+
+def write_config(folder: Path, config: Any) -> None:
+    with atomically(folder / "config.yaml") as partial:
+        partial.write_text(as_yaml(config), encoding="utf-8")
 
 
 def write_results(path: Path, results: Any) -> None:
