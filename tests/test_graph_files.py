@@ -58,6 +58,11 @@ XML_EDGES = rows('<edge source="{}" target="{}"/>')
 PAJEK = '*Vertices 4\n1 "oak"\n2 "elm"\n3 "fir"\n4 "yew"\n'
 READ = {
     "pandas' index": (FRAME.to_csv(), paw()),
+    "frame without names": (pandas.DataFrame(NUMBERED_PAW).to_csv(), paw(NUMBERED_PAW)),
+    "an edge like a header": (
+        "n0 n3\nn1 n2\nn0 n4\n",
+        {frozenset(["n" + a, "n" + b]): 1 for a, b in ("03", "12", "04")},
+    ),
     "two indexes": (pandas.read_csv(io.StringIO(FRAME.to_csv())).to_csv(), paw()),
     "index and numbers": (",p,q,seen\n" + rows("{row},{},{},1.5", NUMBERED_PAW), paw(NUMBERED_PAW)),
     "# as the index": ("#,source,target\n" + rows("{row},{},{}"), paw()),
@@ -128,6 +133,7 @@ ADVISED = {
     "unnamed index": (FRAME.to_csv(header=False), ENDS_2_3, paw()),
     "unnamed index of numbers": (rows("{row} {} {}", NUMBERED_PAW), ENDS_2_3, paw(NUMBERED_PAW)),
     "times first": (rows("10{row}0 {} {}", NUMBERED_PAW), ENDS_2_3, paw(NUMBERED_PAW)),
+    "unsorted ids": ("50 5 6\n20 6 7\n90 7 5\n30 7 8\n", ENDS_2_3, paw(NUMBERED_PAW)),
     "id first": ("id,p,q\n" + rows("{row},{},{}", NUMBERED_PAW), ENDS_2_3, paw(NUMBERED_PAW)),
     "relation in the middle": (rows("{} shades {}"), "--source 1 --target 3", paw()),
     "table of distances": ((3 * ADJACENCY).to_csv(), "--length value", paw(scale=3)),
@@ -197,6 +203,8 @@ def test_the_advised_correction_works(save, name, faulty, advice, corrected):
         ("a.gr", rows("a {} {} 1", MATRIX_PAW), "is DIMACS"),
         ("a.txt", "c trees\np edge 4 4\n" + rows("e {} {}", MATRIX_PAW), "is DIMACS"),
         ("a.txt", "graph G {\n" + rows("{} -- {}") + "}", "is DOT"),
+        ("a.txt", rows("({}, {})", MATRIX_PAW), "is a list of tuples"),
+        ("a.txt", "1: 2 3\n2: 1 3\n3: 1 2\n", "is an adjacency list"),
         ("a.txt", '{"nodes": [], "links": []}', "is JSON"),
         ("a.net", PAJEK + "*Edgeslist\n1 2 3\n", "is Pajek with other parts"),
         ("a.net", PAJEK.replace("elm", "oak") + "*Edges\n1 2\n", "a label of its own"),

@@ -28,8 +28,6 @@ def from_parsed(
     The nodes are named by the first of `name_attributes` that tells them apart. `usual_weight` is
     the format's weight for an edge that gives none.
     """
-    import networkx
-
     options.refuse(f"the format of {path}", "source", "target", "header", "matrix", "bipartite")
     check(len(graph), f"{path} has no nodes")
     node_data = [data for _, data in graph.nodes(data=True)]
@@ -54,9 +52,7 @@ def from_parsed(
     if "weight" in arcs.numbers:  # An edge of weight 0 is no edge of the network, but is written.
         for data, weight in zip(edge_data, arcs.numbers["weight"].tolist(), strict=True):
             data["weight"] = weight
-    if names != list(graph):
-        graph = networkx.relabel_nodes(graph, dict(zip(graph, names, strict=True)))
-    return replace(network, origin=graph)
+    return replace(network, origin=graph, renamed_nodes=dict(zip(graph, names, strict=True)))
 
 
 def _fill(records: list[dict[str, Any]], defaults: dict[str, Any]) -> None:

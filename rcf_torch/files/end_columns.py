@@ -106,7 +106,7 @@ def _is_better_end(cells: list[str], end: list[str], other_end: list[str]) -> bo
 
 
 def _is_numbered_list(first: list[str], second: list[str], third: list[str]) -> bool:
-    """Whether row numbers or times come first, and two ends follow."""
+    """Whether row numbers, ids or times come first, and two ends follow."""
     if not all(map(str.isdecimal, first)):
         return False
     steps = {b - a for a, b in itertools.pairwise(map(int, first))}
@@ -114,16 +114,15 @@ def _is_numbered_list(first: list[str], second: list[str], third: list[str]) -> 
         return steps == {1}
     if len(first) < _LEAST_ROWS_FOR_A_PATTERN or not all(map(str.isdecimal, second + third)):
         return False
-    is_path = first[1:] == second[:-1]
-    is_clock = min(steps) >= 0 and max(steps) > 0 and min(map(int, first)) > max(map(int, second))
-    if is_path and int(second[0]) - int(first[0]) == 1 and steps == {1}:
+    if first[1:] == second[:-1]:  # a path
         return False
+    is_apart = steps != {0} and min(map(int, first)) > max(map(int, second + third))
     third_holds_nodes = (
         len(set(third)) > 2
         and all(a != b for a, b in zip(second, third, strict=True))
         and _share_ids(second, third)
     )
-    return third_holds_nodes and (steps == {1} or is_clock)
+    return third_holds_nodes and (steps == {1} or is_apart)
 
 
 def _doubt(sheet: Sheet, names: list[str] | None, reason: str, *likely: int) -> UserError:

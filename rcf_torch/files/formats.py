@@ -15,6 +15,8 @@ _STARTS = {
     "DIMACS": re.compile(r"\s*(?:c\b.*\s+)*+p[ \t]+(?:sp|edges?|col|max|min|tw)[ \t]+\d+[ \t]+\d"),
     "DOT": re.compile(_COMMENTS + r"(?:strict\s+)?(?:di)?graph\b[^\n{,]*\s*\{(?!['}])"),
     "JSON": re.compile(r'\s*(?:\{\s*"|\[\s*[\[{])'),
+    "a list of tuples": re.compile(r"\s*[(\[](?:\d+|'[^'\n]*'), ?[^\n]*[)\]],?[ \t]*(?:\n|$)"),
+    "an adjacency list": re.compile(r"\s*\d+:\s.*\n\d+:\s"),
     "UCINET": re.compile(r"\s*dl[\s,]+n\w?\s*=", re.IGNORECASE),
     "GDF": re.compile(r"\s*nodedef>"),
     "LEDA": re.compile(_COMMENTS + r"LEDA\.GRAPH"),

@@ -50,7 +50,7 @@ def _in_comment(sheet: Sheet, comments: list[str]) -> list[str] | None:
             if len(names) != sheet.usual_width() or not all(names) or any(map(is_number, names)):
                 continue
             if named_pairs(names) or any(map(is_number_name, names[2:])):
-                return names
+                return names + [""] * (sheet.cells.shape[1] - len(names))
     return None
 
 
@@ -59,6 +59,8 @@ def _first_edge(sheet: Sheet, header: bool | None) -> tuple[int, bool]:
     rows, width = range(min(_MOST_ROWS_ABOVE, len(sheet.cells))), sheet.usual_width()
     for row in rows if header is not False else ():
         cells = sheet.row(row)
+        if cells == ["", *map(str, range(len(cells) - 1))]:  # a data frame without names
+            return row + 1, True
         if all(map(is_number, filter(None, cells))):
             break
         if not is_number(cells[-1]) and _names_the_ends(sheet, row):
@@ -85,7 +87,8 @@ def _names_the_ends(sheet: Sheet, row: int) -> bool:
         # n1 and n2 are names of columns, unless n3 and n4 stand below them.
         below = sheet.text(sheet.cells[row + 1 :][:_MOST_ROWS_ABOVE, [source, target]])
         stems = {_NUMBERING.sub("", text) for text in below}
-        return is_sure or _NUMBERING.sub("", cells[source]) not in stems
+        is_below_edges = (sheet.rows(slice(row)).filled.sum(1) == sheet.usual_width()).any()
+        return is_sure or not (is_below_edges or _NUMBERING.sub("", cells[source]) in stems)
     return False
 
 

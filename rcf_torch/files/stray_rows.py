@@ -60,17 +60,22 @@ def _check_repeated_header(
 def _check_first_row(sheet: Sheet, ends: np.ndarray, nodes: list[str]) -> None:
     first = [nodes[end] for end in ends[0]]
     edge_count = len(ends) - 1
-    if not any(map(is_number, sheet.row(0))) and not np.isin(ends[1:], ends[0]).any():
+    if not any(map(is_number, sheet.row(0))) and _is_isolated(ends):
         doubt = "the names of the columns"
     elif edge_count >= _LEAST_EDGES_BELOW_A_SIZE and _is_size(first, ends[1:]):
         doubt = "the numbers of nodes and edges"
-    elif first == ["0", "1"] and not any(map(is_number, nodes[2:] or "0")):
+    elif first == ["0", "1"] and sheet.separator != " " and edge_count > 1 and _is_isolated(ends):
         doubt = "pandas' numbers of the columns"
     else:
         return
     raise sheet.fault(
         0, f"it may be an edge, or {doubt}. Use --no-header if it is an edge, or else --header"
     )
+
+
+def _is_isolated(ends: np.ndarray) -> bool:
+    """Whether the first row's ends occur in no other."""
+    return not np.isin(ends[1:], ends[0]).any()
 
 
 def _is_size(row: list[str], ends: np.ndarray) -> bool:

@@ -61,7 +61,7 @@ def merged(
     if "weight" in numbers:
         there, back = pairs.sums(numbers["weight"])
         weight = pairs.in_order((there + back) / (1 + pairs.two_way))
-        is_asymmetric |= pairs.unequal(there, back).any()
+        is_asymmetric |= bool(pairs.unequal(there, back).any())
     if "length" in numbers:
         there, back = pairs.minima(numbers["length"])
         length = pairs.in_order(np.minimum(there, back))

@@ -37,6 +37,7 @@ class Network:
     history: ricci.RicciHistory | None = None
     origin: Any = None  # the networkx graph that it came from
     names: tuple[str, str] = "weight", "length"  # of those two attributes there
+    renamed_nodes: dict[Hashable, Hashable] | None = None  # from their ids there to `nodes`
     conductance: Tensor | None = None
     edge_texts: dict[str, Any] = field(default_factory=dict)  # a file's other columns, in Arrow
 
@@ -106,8 +107,11 @@ class Network:
         graph = networkx.Graph()
         graph.add_nodes_from(self.nodes)
         if self.origin is not None:  # Graph(origin) would go through each edge twice.
-            graph.graph.update(self.origin.graph)
-            graph.update(self.origin.edges(data=True), self.origin.nodes(data=True))
+            origin = self.origin
+            if self.renamed_nodes:
+                origin = networkx.relabel_nodes(origin, self.renamed_nodes)
+            graph.graph.update(origin.graph)
+            graph.update(origin.edges(data=True), origin.nodes(data=True))
         renamed = dict(zip(("weight", "length"), self.names, strict=True))
         columns = self.edge_texts | self.edge_columns()
         names = [renamed.get(name, name) for name in columns]
