@@ -134,6 +134,14 @@ def test_copies_of_test_images_are_not_trained_on(tmp_path):
     assert len(set(digests)) == 6
 
 
+def test_small_jpegs_that_differ_only_in_detail_are_no_copies(tmp_path):
+    stripes = np.resize(np.uint8([0, 255]), (8, 8))
+    for name, pixels in ("a.jpg", stripes), ("b.jpg", stripes.T):
+        Image.fromarray(pixels).save(tmp_path / name)
+    split = splits.Split.of([(str(path), 0) for path in tmp_path.iterdir()])
+    assert len(set(duplicates.digests(split, progress=False))) == 2
+
+
 @pytest.mark.parametrize("draft", [False, True])
 def test_photos_are_upright(tmp_path, draft):
     upright = np.zeros((64, 32), np.uint8)

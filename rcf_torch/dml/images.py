@@ -13,18 +13,20 @@ from rcf_torch.dml.config import Data
 from rcf_torch.dml.splits import Source, Split
 from rcf_torch.errors import UserError
 
+_LEAST_DRAFT_SIDE = 16  # Smaller drafts of different images could be equal.
+
 
 def read_image(source: Source, draft: bool = False) -> Image.Image:
     """The picture as a viewer shows it: upright, in 8-bit RGB, and white where it is transparent.
 
-    A `draft` reads all of a JPEG's data, but decodes only an eighth of its width.
+    A `draft` reads all of a JPEG's data, but decodes as little as an eighth of its width.
     """
     if not isinstance(source, str):
         return Image.fromarray(source).convert("RGB")
     try:
         with Image.open(source) as image:
             if draft:
-                image.draft("RGB", (1, 1))
+                image.draft("RGB", (_LEAST_DRAFT_SIDE, _LEAST_DRAFT_SIDE))
             ImageOps.exif_transpose(image, in_place=True)
             return _as_rgb(image)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

@@ -87,7 +87,7 @@ def _keeping_text(schema: type, override: str) -> str:
 
 
 def _flattened(nested: Any, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{name}.")
