@@ -14,6 +14,7 @@ from rcf_torch.nn import (
     ResistanceFlow,
     flow_layers,
     insert_flow_layer,
+    remove_flow_layers,
 )
 from rcf_torch.resistance import (
     Curvature,
@@ -43,6 +44,7 @@ __all__ = [
     "knn_graph",
     "lly_curvature",
     "ollivier_curvature",
+    "remove_flow_layers",
     "resistance_curvature",
     "resistance_flow",
     "ricci",

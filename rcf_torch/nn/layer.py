@@ -1,15 +1,16 @@
 """The geometric flow layer."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from rcf_torch import ranks
-from rcf_torch.engines import dense_loss, mixing, native
+from rcf_torch.engines import dense_loss, mixing, native, precision
 from rcf_torch.engines.native import Backend
 from rcf_torch.graph import checks
+from rcf_torch.nn.graph_log import GraphLog, is_recomputing
 from rcf_torch.resistance import flow_options
 
 
@@ -35,6 +36,10 @@ class GeometricFlowLayer(nn.Module):
     float32. Gradients pass through the mixing, the flow and the weights. It has no parameters,
     never waits on the GPU, and passes non-finite input on as non-finite output.
 
+    Padded sequences ``(n, tokens, ...)`` take a ``mask`` ``(n, tokens)`` that is true at the real
+    tokens. Padding then counts as zeros in the distances, is left out of both sums, and is
+    returned as it came, so neither its length nor its values change anything.
+
     >>> GeometricFlowLayer(k=5)(torch.randn(16, 8, 4, 4)).shape
     torch.Size([16, 8, 4, 4])
     """
@@ -57,18 +62,26 @@ class GeometricFlowLayer(nn.Module):
         self.k, self.lam, self.mix_in_eval = int(k), float(lam), mix_in_eval
         self.across_ranks = across_ranks
         self.backend: Backend = backend
-        self.graph: Tensor | None = None  # The weights (n, n) that the last call mixed with.
+        self.log = GraphLog()
 
-    def forward(self, x: Tensor) -> Tensor:
+    @property
+    def graph(self) -> Tensor | None:
+        """The weights ``(n, n)`` that the last call mixed with, or None if it did not mix."""
+        graphs = self.log.last.graphs
+        return graphs[-1] if graphs else None
+
+    def forward(self, x: Tensor, mask: Tensor | None = None, *, same_pass: bool = False) -> Tensor:
+        """With ``same_pass``, `curvature_loss` covers this call together with the one before."""
         if not (self.training or self.mix_in_eval):
-            self._remember(None)
+            self.log.clear()
             return x
         if x.dim() < 2 or not x.is_floating_point():
             raise ValueError(
                 f"the flow layer takes floating (n, ...) input, not {x.dtype} {tuple(x.shape)}"
             )
-        mixed, graph = self._mix(x)
-        self._remember(graph)
+        mixed, graph = self._mix(x) if mask is None else self._mix_padded(x, mask)
+        if not (native.in_transform() or torch.compiler.is_exporting() or is_recomputing()):
+            self.log.record(graph, same_pass)
         return mixed
 
     def _mix(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,19 +99,50 @@ class GeometricFlowLayer(nn.Module):
             mixed = torch.empty_like(x).copy_(mixed)
         return mixed, graph
 
-    def _remember(self, graph: Tensor | None) -> None:
-        if not (native.in_transform() or torch.compiler.is_exporting()):
-            self.graph = graph
+    def _mix_padded(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        if mask.shape != x.shape[:2]:
+            raise ValueError(
+                f"the mask must be (n, tokens) = {tuple(x.shape[:2])}, not {tuple(mask.shape)}"
+            )
+        shared = self.across_ranks and self.training
+        if shared and len(set(lengths := ranks.gather_objects(mask.shape[1]))) > 1:
+            raise ValueError(f"across_ranks needs all ranks padded to one length, not to {lengths}")
+        mask = mask.to(x.device, torch.bool)
+        per_token = (*mask.shape, *[1] * (x.dim() - 2))
+        is_real = mask.reshape(per_token)
+        mixed, graph = self._mix(precision.at_least_float32(x).where(is_real, 0))
+        # Mixing the mask gives the share of each token's weights that fell on real tokens.
+        real = mask.to(graph.dtype)
+        real = ranks.gather(real) if shared else real
+        with precision.without_autocast(graph):
+            share = (real + self.lam * graph @ real) / (1 + self.lam * graph.sum(1, keepdim=True))
+        share = (ranks.own_part(share) if shared else share).where(mask, 1)
+        return (mixed / share.reshape(per_token)).to(x.dtype).where(is_real, x), graph
 
     def curvature_loss(self, target: float | None = None) -> Tensor:
-        """`curvature_loss` of the graph that the last forward pass built, with its gradients."""
-        if self.graph is None:
-            raise RuntimeError("the flow layer has no graph: run a forward pass in train() first")
-        return batch_graph_loss(self.graph, target, self.backend)
+        """`curvature_loss` of the graph that the last forward pass built, with its gradients.
 
+        An inserted layer that ran several times in that pass gives the sum over its graphs.
+
+        Raises ``RuntimeError`` where part of the gradient would be missing: if the pass ran without
+        gradients, as under reentrant checkpointing, or if the pass before it has had neither its
+        loss taken nor a backward pass, as in a siamese network.
+        """
+        graphs = self.log.take_for_loss()
+        first, *others = [batch_graph_loss(graph, target, self.backend) for graph in graphs]
+        return sum(others, first)
+
+    # The graphs are part of an autograd history, which copies and replicas must not share.
     def __getstate__(self) -> dict[str, Any]:
-        # The graph is part of an autograd history, which cannot be copied or pickled.
-        return {**super().__getstate__(), "graph": None}
+        return {**super().__getstate__(), "log": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**state, "log": GraphLog()})
+
+    def _replicate_for_data_parallel(self) -> Self:
+        replica = super()._replicate_for_data_parallel()
+        replica.log = GraphLog()
+        return replica
 
     def extra_repr(self) -> str:
         return (
