@@ -161,6 +161,9 @@ def test_the_script_on_two_devices(tmp_path, quick):
 def test_mixed_precision(quick, device):
     precision = "16-mixed" if device == "cuda" else "bf16-mixed"
     overrides = [f"hardware.accelerator={device}", f"hardware.precision={precision}"]
+    # At 16 px a strided convolution gets a 1 × 1 input, for which torch's CPU kernel in bfloat16
+    # leaves part of the weights' gradient uninitialised.
+    overrides += ["data.image_size=32", "data.resize=32"]
     results = run.train(load(Config, DEMO, [*quick, *overrides, "variant=flow+loss"]))
     history = checkpoints.read(Path(results["checkpoint"]))["history"]
     assert all(0 < row["loss"] < 100 for row in history)
