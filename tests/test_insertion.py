@@ -182,6 +182,15 @@ def test_graph_breaks_keep_the_mode_of_each_pass(x, reentrant):
     assert_close(compiled.eval()(x), plain(x))
 
 
+def test_compiled_code_follows_the_mode_and_a_second_layer(plain, model, mixing, x):
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    for training in False, True, False, True:
+        assert_close(compiled.train(training)(x), (mixing if training else plain)(x))
+    rcf.insert_flow_layer(model, "", **OPTIONS)
+    assert_close(compiled(x), mix(mixing(x)))
+
+
 def test_a_compiled_step_with_the_curvature_loss(model, x):
     def step(x):
         return model(x).square().sum() + layer_of_model.curvature_loss()
@@ -278,6 +287,12 @@ def test_removal_gives_the_plain_model_back(plain, model, x):
 def test_removal_from_a_part_frees_the_whole(plain, model, x):
     rcf.remove_flow_layers(model.backbone)
     assert torch.equal(model(x), plain(x))
+
+
+def test_a_method_that_was_bound_before_removal_stays_usable(plain, model, x):
+    forward = model.forward
+    rcf.remove_flow_layers(model)
+    assert torch.equal(forward(x), plain(x))
 
 
 def test_a_slice_of_a_sequential_keeps_its_layer(model, mixing, x):

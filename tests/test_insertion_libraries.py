@@ -1,6 +1,7 @@
 """The inserted layer in tiny, random models of timm, Hugging Face and PyG."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -89,6 +90,23 @@ def test_pyg_batches(pyg):
     for one_graph in (graphs[0],), (graphs[0].x, path):
         assert_close(inserted(plain, "conv")(*one_graph), hooked(plain, "conv")(*one_graph))
     assert "GCNConv(3, 4) -> GeometricFlowLayer" in str(inserted(plain, "conv"))
+
+
+def test_pyg_sequential_which_generates_its_forward(pyg):
+    steps = [
+        (pyg.nn.GCNConv(3, 4), "x, edge_index -> x"),
+        torch.nn.Tanh(),
+        (pyg.nn.global_mean_pool, "x, batch -> x"),
+    ]
+    plain, path = pyg.nn.Sequential("x, edge_index, batch", steps), torch.tensor([[0, 1], [1, 2]])
+    data = pyg.data.Batch.from_data_list([pyg.data.Data(x, path) for x in torch.randn(6, 3, 3)])
+    arguments = data.x, data.edge_index, data.batch
+    with pytest.raises(RuntimeError, match="batch of graphs"):
+        inserted(plain, "module_1")(*arguments)
+    model = inserted(plain, "")
+    for twin in model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        assert_close(twin(*arguments), mix(plain(*arguments)))
+    assert_close(rcf.remove_flow_layers(model)(*arguments), plain(*arguments))
 
 
 @pytest.fixture

@@ -30,8 +30,9 @@ def has_row_per_graph(arguments: dict[str, Any], rows: int) -> bool:
                 "nodes of different graphs"
             )
         return True
-    edge_index = arguments.get("edge_index")
-    if _is_index(edge_index, dims=2) and _looks_collated(edge_index):
+    # Under another name, (2, m) integers could be the tokens of two samples.
+    candidates = [value for name, value in arguments.items() if name == "edge_index" or rows != 2]
+    if any(_is_index(v, dims=2) and len(v) == 2 and _looks_collated(v) for v in candidates):
         raise CannotMix(
             "edge_index looks like several graphs, one after another. Pass the model their "
             "`batch` vector and insert the layer after the pooling, or pass batch_dim=0 if the "

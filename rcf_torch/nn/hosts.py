@@ -25,13 +25,15 @@ class Role(NamedTuple):
 
 
 def roles(module: nn.Module) -> list[Role]:
+    """Empty for a plain module, and for a slice of a Sequential, which has its host's class."""
     return [role for role in vars(module).get("_flow_roles", ()) if not role.insertion.is_removed]
 
 
 def add_role(module: nn.Module, role: Role) -> None:
     current: Any = type(module)
     if not hasattr(current, "_plain_class"):
-        module.__class__ = _host_class(current)
+        own_forward = vars(module).get("forward")
+        module.__class__ = _host_class(current, own_forward and _parameter_names(own_forward))
     vars(module)["_flow_roles"] = (*roles(module), role)
     if isinstance(module, nn.TransformerEncoderLayer) and not role.is_site:
         module.register_forward_pre_hook(_prevent_fast_path)
@@ -50,13 +52,15 @@ def _prevent_fast_path(module: nn.Module, args: Any) -> None:
 
 
 @functools.cache
-def _host_class(plain: Any) -> Any:
+def _host_class(plain: Any, own_parameters: tuple[str, ...] | None) -> Any:
+    """`own_parameters` are those of a forward that the instance holds, like PyG's Sequential."""
+
     def describe(self: nn.Module) -> str:
         layers = [repr(role.insertion.layer) for role in roles(self) if role.is_named]
         return " -> ".join([plain.__repr__(self), *layers])
 
     def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
-        return _empty_host, (plain,), self.__getstate__()
+        return _empty_host, (plain, own_parameters), self.__getstate__()
 
     members = {
         "__module__": plain.__module__,
@@ -66,18 +70,19 @@ def _host_class(plain: Any) -> Any:
         "__reduce_ex__": reduce,
         "__prepare_scriptable__": _refuse_scripting,
         "_plain_class": plain,
-        "_flow_roles": (),  # A slice of a Sequential has its class, and none of its attributes.
     }
     for name in dir(plain):
-        is_forward = name == "forward" or name.startswith("forward_")
+        is_forward = name.startswith("forward_") or (name == "forward" and own_parameters is None)
         if is_forward and inspect.isfunction(method := inspect.getattr_static(plain, name)):
-            members[name] = _reporting(method, is_whole_pass=name == "forward")
+            members[name] = _reporting(method, _parameter_names(method)[1:], name == "forward")
+    if own_parameters is not None:
+        members["__call__"] = _reporting(plain.__call__, own_parameters, is_whole_pass=True)
     return type(plain)(plain.__name__, (plain,), members)
 
 
-def _empty_host(plain: Any) -> nn.Module:
+def _empty_host(plain: Any, own_parameters: tuple[str, ...] | None) -> nn.Module:
     """Pickles name this function, since the host's class cannot be imported."""
-    return object.__new__(_host_class(plain))
+    return object.__new__(_host_class(plain, own_parameters))
 
 
 def _refuse_scripting(module: nn.Module) -> nn.Module:
@@ -86,13 +91,17 @@ def _refuse_scripting(module: nn.Module) -> nn.Module:
     )
 
 
-def _reporting(method: Callable[..., Any], is_whole_pass: bool) -> Callable[..., Any]:
-    parameters = inspect.signature(method).parameters.values()
-    names = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)[1:]
+def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
 
+
+def _reporting(
+    method: Callable[..., Any], names: tuple[str, ...], is_whole_pass: bool
+) -> Callable[..., Any]:
     def report(self: Any, *args: Any, **kwargs: Any) -> Any:
         call = Call(self, method, names, args, kwargs)
-        active = [role for role in self._flow_roles if not role.insertion.is_removed]
+        active = roles(self)
         for role in active:
             role.insertion.enter(call)
         try:

@@ -111,9 +111,9 @@ def _path(model: nn.Module, after: str) -> list[nn.Module]:
 
 def _obstacle(module: nn.Module) -> str | None:
     """Why `module` cannot be a host."""
-    if "forward" in vars(module) or isinstance(module, torch.fx.GraphModule):
-        return "has a generated or replaced forward; name a submodule, or insert before wrapping it"
-    if type(module).forward is nn.Module.forward:
+    if "_orig_mod" in module._modules or isinstance(module, torch.fx.GraphModule):
+        return "was made by torch.compile or torch.fx; name a submodule, or use the original model"
+    if type(module).forward is nn.Module.forward and "forward" not in vars(module):
         return "is a container that is never called; name one of its children"
     if getattr(module, "cls_to_become", None):
         return "is a lazy module; run one batch through the model first"
@@ -142,7 +142,8 @@ def _insert(
 def _last_children(module: nn.Module, model: nn.Module) -> list[nn.Module]:
     """A Sequential's output is its last child's, and checkpointing often calls only children."""
     plain = getattr(type(module), "_plain_class", type(module))
-    if not (isinstance(module, nn.Sequential) and plain.forward is nn.Sequential.forward):
+    forward = vars(module).get("forward", plain.forward)
+    if not (isinstance(module, nn.Sequential) and forward is nn.Sequential.forward):
         return []
     if not len(module) or _obstacle(last := module[-1]) or isinstance(last, torch.jit.ScriptModule):
         return []
