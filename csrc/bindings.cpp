@@ -21,8 +21,10 @@
 #include "points/local_weights.h"
 #include "points/nearest.h"
 #include "points/neighbour_edges.h"
+#include "points/row_order.h"
 #include "points/tree.h"
 #include "sparse/curvature.h"
+#include "sparse/footprint.h"
 #include "sparse/front_tree.h"
 #include "sparse/listing.h"
 #include "sparse/minimum_degree.h"
@@ -87,8 +89,17 @@ void bind_job(nb::module_& module, const char* name) {
       WithoutGil());
 }
 
+// Binds name = (matrices, vectors), the size of a record on a tape.
+template <template <class> class Record>
+void bind_record(nb::module_& module, const char* name) {
+  const auto tape = rcf::counted<Record>();
+  module.attr(name) = std::tuple(tape.matrices, tape.vectors);
+}
+
 void bind_dense(nb::module_& module) {
   using A = Address;
+  bind_record<rcf::FlowRecord>(module, "flow_record");
+  bind_record<rcf::LayerRecord>(module, "layer_record");
   bind_job<rcf::Inspect, A, A, int, double>(module, "inspect");
   bind_job<rcf::Resistance, A, A, A, int>(module, "resistance");
   bind_job<rcf::ResistanceBackward, A, A, A, A, int>(module, "resistance_backward");
@@ -98,9 +109,10 @@ void bind_dense(nb::module_& module) {
   bind_job<rcf::FlowBackward, A, A, A, A, int, int, double, bool, bool>(module, "flow_backward");
   bind_job<rcf::LossForward, A, A, A, A, int, double>(module, "loss");
   bind_job<rcf::LossBackward, A, A, A, A, int, double>(module, "loss_backward");
-  bind_job<rcf::LayerForward, A, A, A, A, int, int, int, int, double, double>(module, "layer");
-  bind_job<rcf::LayerBackward, A, A, A, A, A, A, int, int, int, double, double>(module,
-                                                                                "layer_backward");
+  bind_job<rcf::LayerForward, A, A, A, A, A, int, int, int, int, int, double, double>(module,
+                                                                                      "layer");
+  bind_job<rcf::LayerBackward, A, A, A, A, A, A, A, A, A, int, int, int, int, double, double>(
+      module, "layer_backward");
   bind_job<rcf::Eliminate, A, A, std::ptrdiff_t, int, int>(module, "eliminate");
   bind_job<rcf::EliminateDual, A, A, std::ptrdiff_t, int, int>(module, "eliminate_dual");
   bind_job<rcf::Recover, A, A, std::ptrdiff_t, int, int>(module, "recover");
@@ -138,6 +150,13 @@ void bind_points(nb::module_& module) {
                   Tree<T>(field<T>(x), dimensions, k)
                       .run({field<std::int64_t>(group_sizes), groups}, field<std::int64_t>(found),
                            field<T>(variance), threads, monitor);
+                });
+  bind_typed<T>(module, "sort_rows",
+                [](A x, A group_sizes, A sorted, A order, A earlier_copies, int dimensions,
+                   std::size_t groups) {
+                  return RowOrder<T>(field<T>(x), dimensions)
+                      .run({field<std::int64_t>(group_sizes), groups}, field<T>(sorted),
+                           field<std::int64_t>(order), field<std::int64_t>(earlier_copies));
                 });
   // With an incoming gradient it reads `weight` and writes `by_distance`.
   bind_typed<T>(module, "local_weights",
@@ -270,7 +289,11 @@ void bind_sparse(nb::module_& module) {
       .def_prop_ro("plan_size", plan_size)
       .def_prop_ro("cycles", &Fronts::cycles)
       .def_prop_ro("largest_front", &Fronts::largest_front)
-      .def_prop_ro("peak_numbers", &Fronts::peak_numbers);
+      .def_prop_ro("least_numbers", &Fronts::least_numbers);
+  module.def(
+      "peak_numbers",
+      [](Address plan, int threads) { return Footprint::numbers(Plan(field<int>(plan)), threads); },
+      WithoutGil());
   bind_planner<FrontTree>(module, "FrontTree");
   bind_planner<SmallComponents>(module, "SmallComponents")
       .def_ro("are_all", &SmallComponents::are_all)
@@ -291,8 +314,8 @@ void bind_neighbour_edges(nb::module_& module) {
   nb::class_<Self>(module, "NeighbourEdges")
       .def(
           "__init__",
-          [](Self* self, Address found, int points, int k, std::size_t stride) {
-            new (self) Self(field<Id>(found), points, k, stride);
+          [](Self* self, Address found, Address order, int points, int k, std::size_t stride) {
+            new (self) Self(field<Id>(found), field<Id>(order), points, k, stride);
           },
           WithoutGil())
       .def_prop_ro("edges", &Self::edges)

@@ -26,6 +26,7 @@ def knn_graph(
     metric: Metric = "euclidean",
     bandwidth: float | Literal["local"] = "local",
     method: Method = "auto",
+    backend: Backend = "auto",
 ) -> tuple[Tensor, Tensor]:
     """The k-nearest-neighbour graph of some points, with Gaussian weights.
 
@@ -33,26 +34,29 @@ def knn_graph(
 
     Args:
         x: ``(n, d)`` points.
-        k: Neighbours per point; fewer where there are no more. Ties are broken arbitrarily.
+        k: Neighbours per point; fewer where there are no more. Copies of a point fill at most half
+            of its k places, so that they stay attached to the rest. Ties are broken by the
+            coordinates: the order of the rows decides only which of several copies gets an edge.
         batch: ``(n,)`` integers; only points with the same one become neighbours.
         metric: ``"cosine"`` first scales each point to length 1; zeros are orthogonal to the rest.
         bandwidth: ``"local"`` is ``t_ij = σ_i σ_j``, with ``σ_i`` the root mean square distance
             from i to its neighbours. A number is one ``t`` for all.
         method: ``"auto"`` picks the faster of ``"tree"`` and ``"brute"``, which are both exact.
             ``"faiss"`` is exact up to float32 rounding, and ``"faiss-approximate"`` is not.
+        backend: As in `effective_resistance`.
 
     Returns:
         ``edge_index`` ``(2, E)``, sorted and with both directions, and ``edge_weight`` ``(E,)``.
 
     The weights are differentiable in ``x``; the choice of neighbours is not. Memory grows as
-    ``n (k + d)``. Non-finite points raise ``ValueError``. ``E`` depends on the values, so this
-    compiles but cannot be mapped with vmap.
+    ``n (k + d)``. Non-finite points raise ``ValueError``, or give NaN weights when compiled. ``E``
+    depends on the values, so this cannot be mapped with vmap.
 
     >>> knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), k=1)[0]
     tensor([[0, 1, 1, 2],
             [1, 0, 2, 1]])
     """
-    return _both_ways(*_knn_graph(x, k, batch, metric, bandwidth, method), x.dtype)
+    return _both_ways(*_knn_graph(x, k, batch, metric, bandwidth, method, backend), x.dtype)
 
 
 def dgsl_rcf(
@@ -79,26 +83,43 @@ def dgsl_rcf(
     tensor(1.)
     """
     options = flow_options(n_iter, eta, rule)
-    edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method)
+    edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method, backend)
     with shown(progress, "Resistance flow", n_iter):
-        graph = read(edges.ends, weight, x.shape[0], backend)
+        graph = read(edges.ends, weight, x.shape[0], backend, eliminates=n_iter > 0)
         weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
     return _both_ways(edges, weight, x.dtype)
 
 
 def _knn_graph(
-    x: Tensor, k: int, batch: Tensor | None, metric: Metric, bandwidth: float | str, method: Method
+    x: Tensor,
+    k: int,
+    batch: Tensor | None,
+    metric: Metric,
+    bandwidth: float | str,
+    method: Method,
+    backend: Backend,
 ) -> tuple[knn_edges.Edges, Tensor]:
     """With one weight for each undirected edge."""
     _check(x, k, batch, metric, bandwidth, method)
-    x = precision.at_least_float32(x)
-    if metric == "cosine":
-        x = on_sphere(x)
-    edges = knn_edges.find(x, int(k), batch, method)
-    distance = squared_distances(x, edges.ends)
+    is_native, x = native.is_chosen_on_cpu(backend), precision.at_least_float32(x)
+    points = on_sphere(x) if metric == "cosine" else x
+    edges = knn_edges.find(points, int(k), batch, method, is_native)
+    distance = squared_distances(points, edges.ends, is_native)
     if isinstance(bandwidth, str):
-        return edges, affinity.local_weights(distance, edges.ends, edges.votes, edges.variance)
-    return edges, affinity.gaussian(distance / bandwidth)
+        weight = affinity.local_weights(
+            distance, edges.ends, edges.votes, edges.variance, is_native
+        )
+    else:
+        weight = affinity.gaussian(distance / bandwidth)
+    if native.can_read(x):
+        return edges, weight
+    return edges, checks.nan_unless((x.abs() <= _largest_coordinate(x)).all(), weight)
+
+
+def _largest_coordinate(x: Tensor) -> float:
+    """Up to this, sums of squared distances stay finite."""
+    wide = torch.finfo(torch.promote_types(x.dtype, torch.float32))
+    return (wide.max / max(1, x.numel())) ** 0.5 / 4
 
 
 def _both_ways(edges: knn_edges.Edges, weight: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -122,10 +143,8 @@ def _check(
             f"batch must be {x.shape[0]} integers, not {batch.dtype} of shape {tuple(batch.shape)}"
         )
     if native.can_read(x) and x.numel():
-        # Sums of squared distances must stay finite.
-        wide = torch.finfo(torch.promote_types(x.dtype, torch.float32))
-        limit, (lowest, highest) = (wide.max / x.numel()) ** 0.5 / 4, x.detach().aminmax()
+        limit, (lowest, highest) = _largest_coordinate(x), x.detach().aminmax()
         if not (-limit <= float(lowest) and float(highest) <= limit):
-            place = checks.first_where(~(x.double().abs() <= limit))
+            place = checks.first_where(~(precision.at_least_float32(x).abs() <= limit))
             value = float(x.detach()[tuple(place)])
             raise ValueError(f"x{place} is {value:g}, but must be finite and within ±{limit:.0e}")

@@ -124,7 +124,7 @@ def resistance_flow(
     """
     options = flow_options(n_iter, eta, rule, center)
     with shown(progress, "Resistance flow", n_iter):
-        return read(graph, edge_weight, num_nodes, backend).flow(options)
+        return read(graph, edge_weight, num_nodes, backend, eliminates=n_iter > 0).flow(options)
 
 
 def curvature_loss(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from rcf_torch.engines import precision
+from rcf_torch.engines import native, precision, row_order
 from rcf_torch.engines.native import Backend
 from rcf_torch.engines.search import Method
 from rcf_torch.graph import checks
@@ -40,4 +40,14 @@ def smooth_embeddings(
     neighbours = torch.nn.functional.embedding_bag(
         edge_index[1], unit, starts, mode="sum", per_sample_weights=weight
     )
-    return normalize(unit + lam * neighbours).to(embeddings.dtype)
+    first = row_order.first_copies(unit.detach(), native.is_chosen_on_cpu(backend))
+    return normalize(unit + lam * _mean_over_copies(neighbours, first)).to(embeddings.dtype)
+
+
+def _mean_over_copies(values: Tensor, first: Tensor) -> Tensor:
+    """Equal points need equal results, though the graph may give an edge to only one of them."""
+    if native.can_read(first) and torch.equal(first, torch.arange(len(first), device=first.device)):
+        return values
+    total = torch.zeros_like(values).index_add(0, first, values)
+    count = torch.zeros_like(first).index_add(0, first, torch.ones_like(first))
+    return total[first] / count[first, None]

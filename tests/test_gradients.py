@@ -152,7 +152,7 @@ def operator_calls(device):
     x = torch.randn(7, 3, device=device, dtype=torch.float64, requires_grad=True)
     pairs = graphs.path(7).to(device)
     ops = torch.ops.rcf_torch
-    ends, votes, *_, variance = ops.knn_edges(x.detach().cpu(), 2, None, "auto")
+    ends, votes, *_, variance = ops.knn_edges(x.detach().cpu(), 2, None, "auto", True)
     distance = torch.rand_like(votes[0], requires_grad=True)
     return [
         (ops.local_weights, (distance, ends, votes, variance)),
@@ -163,8 +163,9 @@ def operator_calls(device):
         (ops.dense_curvature, (weight,)),
         (ops.dense_loss, (weight, 0.3)),
         (ops.flow_layer, (x, 2, 3, 2, 0.5, 0.1)),
-        (ops.squared_distances, (x, pairs)),
-        (ops.knn_edges, (x.detach(), 2, None, "auto")),
+        (ops.squared_distances, (x, pairs, True)),
+        (ops.knn_edges, (x.detach(), 2, None, "auto", True)),
+        (ops.first_copies, (x.detach(), True)),
     ]
 
 

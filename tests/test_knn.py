@@ -1,5 +1,4 @@
 import math
-from unittest import mock
 
 import graphs
 import pytest
@@ -53,13 +52,11 @@ def test_the_kernels_match_their_twins(method, sizes, dimensions, k):
     batch = torch.repeat_interleave(torch.tensor(sizes))
     x = torch.randn(len(batch), dimensions, dtype=torch.float64, requires_grad=True)
 
-    def results():
-        edge_index, weight = rcf.knn_graph(x, k, batch=batch, method=method)
+    def results(backend):
+        edge_index, weight = rcf.knn_graph(x, k, batch=batch, method=method, backend=backend)
         return edge_index, weight, torch.autograd.grad(weight.square().sum(), x)
 
-    with mock.patch("rcf_torch.engines.native.cpu", None):
-        expected = results()
-    assert_close(results(), expected)
+    assert_close(results("native"), results("torch"))
 
 
 @pytest.mark.parametrize("method", EXACT)
@@ -136,3 +133,13 @@ def test_awkward_points_keep_every_edge(engine, name, dtype):
 def test_errors_name_the_cause(x, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rcf.knn_graph(x, **{"k": 1, **options})
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_the_twin_calls_no_kernel(method, monkeypatch):
+    monkeypatch.setattr("rcf_torch.engines.native.cpu", object())
+    x = torch.randn(30, 4, requires_grad=True)
+    rcf.smooth_embeddings(x, 4, method=method, backend="torch").sum().backward()
+    assert x.grad.isfinite().all()
+    with pytest.raises(AttributeError, match="sort_rows"):
+        rcf.knn_graph(x, 4, method=method, backend="native")

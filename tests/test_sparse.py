@@ -196,7 +196,7 @@ def test_opcheck():
     edge_index, weight = graphs.random_graph(30)
     _, ends, _, fronts, costs = planning.analyse(edge_index, 30)
     weight, ops = torch.cat([weight, weight.new_zeros(1)]), torch.ops.rcf_torch
-    torch.library.opcheck(ops.sparse_analysis.default, (edge_index, 30))
+    torch.library.opcheck(ops.sparse_analysis.default, (edge_index, 30, True))
     torch.library.opcheck(ops.sparse_components.default, (weight, ends, 30))
     arguments = weight.requires_grad_(), ends, fronts, costs, 30, None
     torch.library.opcheck(ops.sparse_resistance.default, arguments)
@@ -206,7 +206,7 @@ def test_opcheck():
     torch.library.opcheck(ops.sparse_flow_step.default, (*graph, 0.2, True))
     torch.library.opcheck(ops.sparse_loss.default, (*graph, None))
     with pytest.raises(IndexError, match="out of range"):
-        ops.sparse_analysis(edge_index, 5)
+        ops.sparse_analysis(edge_index, 5, True)
 
 
 def test_a_factor_that_cannot_fit_is_refused_with_its_size(monkeypatch):
@@ -253,3 +253,10 @@ def test_faiss_finds_the_same_neighbours(method):
     shared = torch.isin(exact[0] * 603 + exact[1], found[0] * 603 + found[1]).float().mean()
     assert shared >= (1 if method == "faiss" else 0.98)
     assert torch.equal(batch[found[0]], batch[found[1]])
+
+
+def test_no_steps_need_no_factor(monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda: 2 * 10**8)
+    edge_index, weight = graphs.random_graph(20_000, degree=10)
+    assert_close(rcf.resistance_flow(edge_index, weight, n_iter=0), weight)
+    assert rcf.smooth_embeddings(torch.randn(15_000, 32), n_iter=0).isfinite().all()

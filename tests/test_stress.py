@@ -183,3 +183,28 @@ for call in (
 def test_oversized_input_is_refused_under_a_memory_cap():
     done = subprocess.run([sys.executable, "-c", OVERSIZED], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+WITHIN_ITS_ESTIMATE = """
+import resource, psutil, torch, graphs, rcf_torch as rcf
+from rcf_torch.engines import memory
+
+def leave_only(needed, purpose):
+    cap = psutil.Process().memory_info().vms + int(needed)
+    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+
+torch.manual_seed(0)
+edge_index, weight = graphs.random_graph(20_000, degree=6)
+plan = rcf.Plan(edge_index)
+memory.check = leave_only
+print(float(rcf.effective_resistance(plan, weight) @ weight))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_a_factor_fits_in_the_memory_that_its_check_asked_for():
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", WITHIN_ITS_ESTIMATE]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert float(done.stdout) == pytest.approx(19_999)

@@ -12,6 +12,9 @@ struct Row {
   using V = Vector<T, smaller(32, kRegisterBytes) / sizeof(T)>;
   int n;
 
+  // The same lanes, along a row of another length.
+  RCF_INLINE Row along(int length) const { return {length}; }
+
   template <class F>
   RCF_INLINE void each(F f) const {
     int j = 0;

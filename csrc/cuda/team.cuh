@@ -34,6 +34,9 @@ struct Row {
   int n, lane;
   unsigned group;
 
+  // The same lanes, along a row of another length.
+  RCF_KERNEL Row along(int length) const { return {length, lane, group}; }
+
   template <class F>
   RCF_KERNEL void each(F f, int from = 0) const {
     int j = from + lane;

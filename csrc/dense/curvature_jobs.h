@@ -21,7 +21,7 @@ struct CurvatureForward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
-    flow.tape += graph * FlowRecord<T>::size(n);
+    flow.tape += graph * record_size<FlowRecord>(n);
     const FlowRecord<T> now = flow.record(0);
     copy_edges(team, nth_square(weight, graph, n), now.weight, n);
     flow.measure_nodes(team, now);
@@ -59,7 +59,7 @@ struct CurvatureBackward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Room room) const {
-    room.flow.tape += graph * FlowRecord<T>::size(n);
+    room.flow.tape += graph * record_size<FlowRecord>(n);
     const Matrix<T> out{nth_square(gradient, graph, n), n};  // It holds by_edge until the end.
     if (by_edge) copy_edges(team, nth_square(by_edge, graph, n), out, n);
     if (by_resistance) copy_edges(team, nth_square(by_resistance, graph, n), room.by_resistance, n);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "network.h"
+#include "tape.h"
 
 namespace rcf {
 
@@ -21,15 +22,9 @@ struct FlowRecord {
   Matrix<T> weight, resistance;
   T *component, *node, *edges, *mean, *scale;
 
-  static RCF_INLINE FlowRecord take(Arena<T>& tape, int n) {
-    return {tape.matrix(n, n), tape.matrix(n, n), tape.take(n), tape.take(n),
-            tape.take(n),      tape.take(n),      tape.take(n)};
-  }
-
-  static RCF_INLINE std::size_t size(int n) {
-    Arena<T> measure{nullptr};
-    take(measure, n);
-    return measure.used;
+  static RCF_INLINE FlowRecord take(Tape<T>& tape) {
+    return {tape.matrix(), tape.matrix(), tape.vector(), tape.vector(),
+            tape.vector(), tape.vector(), tape.vector()};
   }
 };
 
@@ -92,8 +87,8 @@ struct Flow {
   }
 
   RCF_INLINE FlowRecord<T> record(int step) const {
-    Arena<T> arena{tape + step % slots * FlowRecord<T>::size(n)};
-    return FlowRecord<T>::take(arena, n);
+    Tape<T> slot{tape + step % slots * record_size<FlowRecord>(n), n};
+    return FlowRecord<T>::take(slot);
   }
 
   // Where the weights before `step` belong, given where those after the last step do.

@@ -160,7 +160,7 @@ struct FlowForward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
-    flow.tape += graph * slots * FlowRecord<T>::size(n);
+    flow.tape += graph * slots * record_size<FlowRecord>(n);
     const T* w = nth_square(weight, graph, n);
     const Matrix<T> out{nth_square(result, graph, n), n};
     copy_edges(team, w, flow.weights(0, out), n);
@@ -186,7 +186,7 @@ struct FlowBackward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<Dual<T>> flow) const {
-    flow.tape += graph * steps * FlowRecord<T>::size(n);
+    flow.tape += graph * steps * record_size<FlowRecord>(n);
     const T *last = nth_square(result, graph, n), *g = nth_square(incoming, graph, n);
     const Matrix<T> credit{nth_square(gradient, graph, n), n}, start = flow.record(0).weight;
     team.pairs(n, [&](int i, int j) {

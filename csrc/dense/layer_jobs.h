@@ -7,30 +7,30 @@
 
 namespace rcf {
 
+// The layer's tape holds this, and then the records of the flow.
 template <class T>
-struct LayerTape {
+struct LayerRecord {
   Neighbours<T> neighbours;
   T* degree;  // in the finished graph
-  T* flow;
 
-  static RCF_INLINE LayerTape take(Arena<T>& tape, int n, int slots) {
-    return {Neighbours<T>::take(tape, n), tape.take(n), tape.take(slots * FlowRecord<T>::size(n))};
+  static RCF_INLINE LayerRecord take(Tape<T>& tape) {
+    return {Neighbours<T>::take(tape), tape.vector()};
   }
 };
 
 template <class Number>
 struct LayerRoom {
   using T = Real<Number>;
-  LayerTape<T> tape;
+  LayerRecord<T> tape;
   Flow<Number> flow;
 
   template <class Team>
   static RCF_INLINE LayerRoom take(Arena<T>& arena, T* memory, int n, int slots, int steps,
                                    double eta) {
-    Arena<T> recorded{memory};
-    const auto tape = LayerTape<T>::take(recorded, n, slots);
+    Tape<T> tape{memory, n};
+    const auto record = LayerRecord<T>::take(tape);
     const FlowOptions options{steps, eta, false, true};
-    return {tape, Flow<Number>::template take<Team>(arena, n, options, tape.flow, slots)};
+    return {record, Flow<Number>::template take<Team>(arena, n, options, tape.next(), slots)};
   }
 
   // The flow keeps the components as they are, so any record has them.
@@ -39,9 +39,9 @@ struct LayerRoom {
 
 template <class T>
 struct LayerForward {
-  const T* gram;
+  const T *rows, *gram;
   T *graph, *mixing, *tape;
-  int n, slots, k, steps;
+  int n, dimensions, slots, k, steps;
   double eta, lam;
 
   double work() const { return (steps + 1) * sweep_work(n); }
@@ -56,7 +56,7 @@ struct LayerForward {
     const Flow<T>& flow = room.flow;
     const Matrix<T> weight{graph, n};
     T *const component = room.component(), *const by_node = flow.by_node[0];
-    room.tape.neighbours.connect(team, gram, k, by_node, flow.weights(0, weight));
+    room.tape.neighbours.connect(team, {rows, dimensions}, gram, k, flow.weights(0, weight));
     if (steps == 0) {
       flow.network.load(team, weight);
       flow.network.reduce(team, component);
@@ -86,12 +86,13 @@ struct LayerForward {
   }
 };
 
-// `graph_gradient` may be null. The result, times the centred rows, is their gradient.
+// `graph_gradient` and `incoming`, the gradient of the mixed rows, may be null. `springs`, times
+// the centred rows, is their gradient, but for the part that is added to `gradient` here.
 template <class T>
 struct LayerBackward {
-  const T *graph, *mixing, *graph_gradient, *mixing_gradient;
-  T *tape, *result;
-  int n, slots, steps;
+  const T *rows, *graph, *mixing, *graph_gradient, *incoming;
+  T *mixing_gradient, *tape, *springs, *gradient;
+  int n, dimensions, slots, steps;
   double eta, lam;
 
   double work() const { return (3 * steps + 1) * sweep_work(n); }
@@ -104,24 +105,48 @@ struct LayerBackward {
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t, const LayerRoom<Dual<T>>& room) const {
     const Flow<Dual<T>>& flow = room.flow;
-    const Matrix<T> credit{result, n}, one_way = flow.network.values();
+    const Matrix<T> credit{springs, n}, one_way = flow.network.values();
+    if (incoming) refine_close_pairs(team, room);
     team.rows(n, [&](int i, auto row) {
-      const auto incoming = [&](auto at) { return at(mixing_gradient + i * n); };
-      const T average = row.sum([&](auto at) { return incoming(at) * at(mixing + i * n); });
+      const auto by_mixing = [&](auto at) { return at(mixing_gradient + i * n); };
+      const T average = row.sum([&](auto at) { return by_mixing(at) * at(mixing + i * n); });
       const T rate = T(lam) / (1 + T(lam) * room.tape.degree[i]);
       row.each([&](auto at) {
-        auto gradient = rate * (incoming(at) - average);
-        if (graph_gradient) gradient += at(graph_gradient + i * n);
-        at.store(one_way, i, gradient * at(graph + i * n));
+        auto by_graph = rate * (by_mixing(at) - average);
+        if (graph_gradient) by_graph += at(graph_gradient + i * n);
+        at.store(one_way, i, by_graph * at(graph + i * n));
       });
     });
     team.pairs(n, [&](int i, int j) { credit[i][j] = one_way[i][j] + one_way[j][i]; });
     charge_largest(team, room, credit);
     flow.backward(team, credit);
-    room.tape.neighbours.backward(team, credit, flow.by_node[0]);
+    room.tape.neighbours.backward(team, {rows, dimensions}, credit, flow.by_node[0],
+                                  {gradient, dimensions});
   }
 
  private:
+  // Only the differences along a row of the mixing matrix's gradient count. So a row is taken
+  // relative to its diagonal, which lets close pairs keep their digits.
+  template <class Team>
+  RCF_KERNEL void refine_close_pairs(Team& team, const LayerRoom<Dual<T>>& room) const {
+    const Neighbours<T>& neighbours = room.tape.neighbours;
+    const Samples<const T> x{rows, dimensions}, by_mixed{incoming, dimensions};
+    const Matrix<T> by_mixing{mixing_gradient, n};
+    T* const diagonal = room.flow.by_node[0];
+    team.items(n, [&](int i) { diagonal[i] = by_mixing[i][i]; });
+    team.rows(n, [&](int i, auto row) {
+      if (neighbours.close_count[i] == 0) return;
+      row.each([&](auto at) { at.store(by_mixing, i, at(by_mixing, i) - diagonal[i]); });
+      neighbours.each_close(i, [&](int j) {
+        if (graph[i * n + j] == 0) return;
+        const T exact = row.along(dimensions).sum([&](auto at) {
+          return at(by_mixed[i]) * (at(x[j]) - at(x[i]));
+        });
+        row.put(by_mixing[i][j], exact, j);
+      });
+    });
+  }
+
   // Every weight of a component was divided by its largest, which therefore owes all their credit.
   template <class Team>
   RCF_KERNEL void charge_largest(Team& team, const LayerRoom<Dual<T>>& room,

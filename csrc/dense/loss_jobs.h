@@ -30,7 +30,7 @@ struct LossForward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
-    flow.tape += graph * FlowRecord<T>::size(n);
+    flow.tape += graph * record_size<FlowRecord>(n);
     const FlowRecord<T> now = flow.record(0);
     copy_edges(team, nth_square(weight, graph, n), now.weight, n);
     flow.measure(team, now);
@@ -76,7 +76,7 @@ struct LossBackward {
 
   template <class Team>
   RCF_KERNEL void run(Team& team, std::size_t graph, Flow<Dual<T>> flow) const {
-    flow.tape += graph * FlowRecord<T>::size(n);
+    flow.tape += graph * record_size<FlowRecord>(n);
     const FlowRecord<T> now = flow.record(0);
     const T factor = 4 * incoming[graph] / entries[graph];
     const auto by_curvature = [&](int i, auto edges) {

@@ -2,8 +2,18 @@
 #pragma once
 
 #include "network.h"
+#include "tape.h"
 
 namespace rcf {
+
+// A contiguous (n, dimensions) array with a row for each sample.
+template <class T>
+struct Samples {
+  T* data;
+  int dimensions;
+
+  RCF_INLINE T* operator[](int i) const { return data + std::size_t(i) * dimensions; }
+};
 
 template <class T>
 struct Neighbours {
@@ -11,30 +21,43 @@ struct Neighbours {
   static constexpr T kLargestExponent = 30;
   // The least σ², relative to the mean squared norm. Duplicates would make it zero.
   static constexpr T kLeastBandwidth = T(1e-12);
+  // Two rows are *close* if their squared distance is below this share of their squared norms.
+  // Matrix products cancel for such a pair, so its terms come from the difference of the rows.
+  static constexpr T kClose = sizeof(T) == 4 ? T(1) / 32 : T(1e-4);
 
   int n;
   Matrix<T> distance;  // squared; infinite on the diagonal
   T* radius;           // a row chooses every row within this squared distance
   T* sharpness;        // 1/σ
   T* sensitivity;      // d log σ / d distance of a chosen row
+  T* norm;             // squared, of the centred rows
+  T* close_count;      // the rows that are close to each
 
-  static RCF_INLINE Neighbours take(Arena<T>& tape, int n) {
-    return {n, tape.matrix(n, n), tape.take(n), tape.take(n), tape.take(n)};
+  static RCF_INLINE Neighbours take(Tape<T>& tape) {
+    return {tape.n,        tape.matrix(), tape.vector(), tape.vector(),
+            tape.vector(), tape.vector(), tape.vector()};
   }
 
-  // `norm` is room for n reals.
+  // Calls visit(j) for each row that is close to row i.
+  template <class Visit>
+  RCF_KERNEL void each_close(int i, Visit visit) const {
+    if (close_count[i] == 0) return;
+    RCF_ROLLED
+    for (int j = 0; j < n; ++j) {
+      if (is_close(i, At<T>{j})) visit(j);
+    }
+  }
+
   template <class Team>
-  RCF_KERNEL void connect(Team& team, const T* gram, int k, T* norm, Matrix<T> weight) const {
-    team.items(n, [&](int i) { norm[i] = gram[i * n + i]; });
-    team.pairs(n, [&](int i, int j) {
-      const T norms = norm[i] + norm[j], gap = norms - (gram[i * n + j] + gram[j * n + i]);
-      // Below this, the Gram matrix holds only rounding.
-      distance[i][j] = i == j ? kInfinity<T> : gap <= 8 * kEpsilon<T> * norms ? 0 : gap;
-    });
+  RCF_KERNEL void connect(Team& team, Samples<const T> rows, const T* gram, int k,
+                          Matrix<T> weight) const {
+    measure(team, rows, gram);
     team.rows(n, [&](int i, auto row) {
       const T* mine = distance[i];
-      const T reach = radius_holding(row, mine, T(k));
-      const T count = larger(T(1), count_within(row, mine, reach));
+      // Copies of a row fill at most half of its k places, or they would cut it off from the rest.
+      const T surplus = larger(T(0), count_within(row, mine, 0) - T((k + 1) / 2));
+      const T reach = with_ties(row, i, radius_holding(row, mine, T(k) + surplus));
+      const T count = larger(T(1), count_within(row, mine, reach) - surplus);
       const T mean = row.sum([&](auto at) { return only(at(mine) <= reach, at(mine)); }) / count;
       const T least = kLeastBandwidth * row.sum([&](auto at) { return at(norm); }) / n + kTiny<T>;
       row.put(radius[i], reach);
@@ -51,9 +74,10 @@ struct Neighbours {
   }
 
   // Turns the credit of the edges into the matrix that, times the centred rows, is their gradient.
-  // `pull` is room for n reals.
+  // The part of the close pairs is added to `gradient` instead. `pull` is room for n reals.
   template <class Team>
-  RCF_KERNEL void backward(Team& team, Matrix<T> credit, T* pull) const {
+  RCF_KERNEL void backward(Team& team, Samples<const T> rows, Matrix<T> credit, T* pull,
+                           Samples<T> gradient) const {
     const auto unclamped = [&](int i, auto at, auto value) {
       return only(exponent(i, at) < kLargestExponent, at(credit, i) * value);
     };
@@ -73,9 +97,68 @@ struct Neighbours {
       });
       row.put(credit[i][i], sum, i);
     });
+    pull_close_pairs(team, rows, credit, gradient);
   }
 
  private:
+  template <class V>
+  RCF_INLINE auto is_close(int i, At<T, V> at) const {
+    return at(distance, i) < kClose * (norm[i] + at(norm));
+  }
+
+  template <class Team>
+  RCF_KERNEL void measure(Team& team, Samples<const T> rows, const T* gram) const {
+    team.items(n, [&](int i) { norm[i] = gram[i * n + i]; });
+    team.pairs(n, [&](int i, int j) {
+      const T gap = norm[i] + norm[j] - (gram[i * n + j] + gram[j * n + i]);
+      distance[i][j] = i == j ? kInfinity<T> : gap;
+    });
+    team.rows(n, [&](int i, auto row) {
+      row.put(close_count[i], row.sum([&](auto at) { return only(is_close(i, at), at.all(1)); }));
+    });
+    team.rows(n, [&](int i, auto row) {
+      each_close(i, [&](int j) {
+        const T exact = row.along(rows.dimensions).sum([&](auto at) {
+          const auto difference = at(rows[i]) - at(rows[j]);
+          return difference * difference;
+        });
+        row.put(distance[i][j], exact, j);
+      });
+    });
+  }
+
+  template <class Team>
+  RCF_KERNEL void pull_close_pairs(Team& team, Samples<const T> rows, Matrix<T> springs,
+                                   Samples<T> gradient) const {
+    team.rows(n, [&](int i, auto row) {
+      each_close(i, [&](int j) {
+        const T spring = springs[i][j];
+        if (spring == 0) return;
+        row.along(rows.dimensions).each([&](auto at) {
+          at.store(gradient[i], at(gradient[i]) + spring * (at(rows[j]) - at(rows[i])));
+        });
+      });
+    });
+    team.rows(n, [&](int i, auto row) {
+      if (close_count[i] == 0) return;
+      const T total = row.sum([&](auto at) {
+        const auto far = only((at.index() != T(i)) & (is_close(i, at) == 0), at(springs, i));
+        at.store(springs, i, far);
+        return far;
+      });
+      row.put(springs[i][i], -total, i);
+    });
+  }
+
+  // Widens a radius by the rounding of the farthest distance within it, which could part a tie.
+  template <class Row>
+  RCF_KERNEL T with_ties(Row row, int i, T reach) const {
+    const T farthest =
+        row.max([&](auto at) { return only(at(distance, i) <= reach, at(distance, i)); });
+    const T cancelled = farthest < kClose * norm[i] ? 0 : 2 * norm[i];
+    return farthest + 4 * kEpsilon<T> * (farthest + cancelled);
+  }
+
   template <class V>
   RCF_INLINE V exponent(int i, At<T, V> at) const {
     return at(distance, i) * (sharpness[i] * at(sharpness));

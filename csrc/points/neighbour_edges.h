@@ -11,14 +11,18 @@ class NeighbourEdges {
   std::size_t edges_ = 0;
 
  public:
-  // `found` is (points, k), with rows `stride` apart. A point that chose itself chose nobody.
-  NeighbourEdges(const std::int64_t* found, int points, int k, std::size_t stride)
+  // `found` is (points, k), with rows `stride` apart. A point that chose itself chose nobody. Its
+  // rows and its entries are positions in `order`, which lists the points.
+  NeighbourEdges(const std::int64_t* found, const std::int64_t* order, int points, int k,
+                 std::size_t stride)
       : points_(points) {
+    sparse::Ints point_at(points);
+    for (int a = 0; a < points; ++a) point_at[a] = sparse::checked_node(order[a], points);
     const auto each_choice = [&](auto visit) {
       for (int a = 0; a < points; ++a) {
         for (int j = 0; j < k; ++j) {
           const int b = sparse::checked_node(found[a * stride + j], points);
-          if (a != b) visit(a, b);
+          if (a != b) visit(point_at[a], point_at[b]);
         }
       }
     };

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "../cpu/team.h"
 #include "../star_mesh/sweeps.h"
 
 namespace rcf::sparse {
@@ -16,6 +17,9 @@ struct FrontShape {
   int stride() const { return front_stride(size()); }
   std::size_t share_count() const { return std::size_t(padded_pivots()) * stride(); }
   std::size_t matrix_count() const { return std::size_t(size()) * stride(); }
+  std::size_t means_count() const {
+    return std::size_t(top_block<cpu::Team<float>>(size())) * stride();
+  }
 
   // Roughly the processor cycles of both sweeps: set-up, moving the matrix, panels and products.
   double cycles() const {
@@ -40,8 +44,8 @@ struct Fronts {
     return largest;
   }
 
-  // The numbers held at once: all shares, and the matrices that wait for their parent.
-  double peak_numbers() const {
+  // What any schedule holds at once: all shares, and the matrices that wait for their parent.
+  double least_numbers() const {
     std::vector<double> of_children(fronts.size());
     double shares = 0, waiting = 0, peak = 0;
     for (std::size_t f = 0; f < fronts.size(); ++f) {

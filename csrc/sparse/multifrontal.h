@@ -90,12 +90,8 @@ class Multifrontal {
     return {matrix, is_alone(f) ? matrix : shares, shape.padded_pivots(), shape.size()};
   }
 
-  static std::ptrdiff_t means_count(FrontShape shape) {
-    return top_block<Team>(shape.size()) * shape.stride();
-  }
-
   static Memory allocate(FrontShape shape, bool with_means) {
-    const std::size_t numbers = shape.matrix_count() + (with_means ? means_count(shape) : 0);
+    const std::size_t numbers = shape.matrix_count() + (with_means ? shape.means_count() : 0);
     return std::make_shared<const cpu::Buffer<T>>(kPlanes<Number> * numbers);
   }
 
@@ -163,7 +159,8 @@ class Multifrontal {
     const FrontShape shape = plan_.fronts[f];
     const Front<Number> front = front_in(memory, f);
     T* const means = memory->data() + kPlanes<Number> * shape.matrix_count();
-    recover(team, front, Matrix<Number>{means, shape.stride(), means_count(shape)});
+    recover(team, front,
+            Matrix<Number>{means, shape.stride(), std::ptrdiff_t(shape.means_count())});
 
     const auto wanted = kPlanes<Number> == 1 ? front.matrix.values() : front.matrix.tangents();
     for (int e = plan_.first_edge[f]; e < plan_.first_edge[f + 1]; ++e) {

@@ -19,14 +19,14 @@ class Points(NamedTuple):
     sizes: Tensor  # of the groups
 
 
-def nearest(points: Points, k: int) -> Tensor:
+def nearest(points: Points, k: int, is_native: bool) -> Tensor:
     """As `search.nearest`."""
     (x, centred, norm, sizes), ends = points, points.sizes.cumsum(0)
-    if x.is_cpu and native.cpu and x.shape[1]:
+    if is_native and x.is_cpu and x.shape[1]:
         distance, found = _by_kernel(centred.contiguous(), k + 1, ends)
     else:
         distance, found = _by_twin(precision.for_exact_products(centred), k + 1, sizes, ends)
-    if distance.dtype == torch.float64 or x.device.type == "mps":
+    if distance.dtype == torch.float64:
         return found[:, :k]
 
     # Where rounding may have misled the choice, choose again in float64.
@@ -38,15 +38,15 @@ def nearest(points: Points, k: int) -> Tensor:
         bounds = [0, *ends.tolist()]
         for index, rows in zip(ids.tolist(), doubtful.split(counts.tolist()), strict=True):
             lo, hi = bounds[index : index + 2]
-            found[rows] = _in_float64(x[lo:hi], rows - lo, k + 1) + lo
+            found[rows] = _in_float64(x[lo:hi], rows - lo, k + 1).to(x.device) + lo
     return found[:, :k]
 
 
 def _in_float64(x: Tensor, rows: Tensor, count: int) -> Tensor:
-    wide = x.double()
+    wide = precision.in_float64(x)
     wide -= wide.mean(0)
     norm = torch.linalg.vector_norm(wide, dim=1).square_()
-    parts = rows.split(_rows_at_once(x, len(x)))
+    parts = rows.to(wide.device).split(_rows_at_once(x, len(x)))
     return torch.cat([_scores(wide, norm, part).topk(count, largest=False)[1] for part in parts])
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from rcf_torch.engines import dense, dense_flow, geometry, native
+from rcf_torch.engines import dense, dense_flow, geometry, native, tapes
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import empty_like, operator
 
@@ -17,7 +17,7 @@ def measure(matrix: Tensor, is_native: bool) -> tuple[Tensor, Tensor, Tensor]:
 
 def _outputs(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     graphs, n = dense.extent(matrix)
-    tape = matrix.new_zeros(graphs * dense_flow.record_size(n))
+    tape = matrix.new_zeros(graphs * tapes.flow_record(n))
     return matrix.new_empty(matrix.shape[:-1]), empty_like(matrix), empty_like(matrix), tape
 
 

@@ -3,15 +3,10 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, geometry, memory, native
+from rcf_torch.engines import dense, geometry, memory, native, tapes
 from rcf_torch.engines.geometry import FlowOptions
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import empty_like, needs_tape, operator
-
-
-def record_size(n: int) -> int:
-    """At least the size of a FlowRecord in csrc/dense/flow.h."""
-    return 2 * n * n + 5 * n + 24
 
 
 def edges_of(matrix: Tensor) -> Tensor:
@@ -24,7 +19,8 @@ def flow(matrix: Tensor, options: FlowOptions, is_native: bool) -> Tensor:
     """The flowed matrices (..., n, n), with their self-loops as they were."""
     graphs, n = dense.extent(matrix)
     slots = options.steps if needs_tape(matrix) else 1
-    memory.check_like(matrix, graphs * slots * record_size(n), "the record of this flow")
+    record = tapes.flow_record(n) if is_native else geometry.MATRICES_KEPT_BY_A_STEP * n * n
+    memory.check_like(matrix, graphs * slots * record, "the record of this flow")
     if is_native and options.steps and dense.fits_one_team(matrix, n, graphs):
         result, _ = _fused(matrix, slots, *options)
         # The kernel only marks a step that is too long; the unfused flow explains it.
@@ -40,7 +36,7 @@ def _unfused(matrix: Tensor, options: FlowOptions, is_native: bool) -> Tensor:
 
 def _outputs(matrix: Tensor, slots: int, *_: object) -> tuple[Tensor, Tensor]:
     graphs, n = dense.extent(matrix)
-    return empty_like(matrix), matrix.new_zeros(graphs * slots * record_size(n))
+    return empty_like(matrix), matrix.new_zeros(graphs * slots * tapes.flow_record(n))
 
 
 def _forward(

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from rcf_torch.engines import dense, dense_flow, geometry, native
+from rcf_torch.engines import dense, dense_flow, geometry, native, tapes
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import empty_like, operator
 
@@ -18,7 +18,7 @@ def loss(matrix: Tensor, target: float | None, is_native: bool) -> Tensor:
 
 def _outputs(matrix: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     graphs, n = dense.extent(matrix)
-    tape = matrix.new_zeros(graphs * dense_flow.record_size(n))
+    tape = matrix.new_zeros(graphs * tapes.flow_record(n))
     return matrix.new_empty(matrix.shape[:-2]), matrix.new_empty(graphs), tape
 
 

@@ -25,7 +25,7 @@ def _differences(x: Tensor, pairs: Tensor) -> Tensor:
     return x.index_select(0, pairs[0]) - x.index_select(0, pairs[1])
 
 
-def _twin(x: Tensor, pairs: Tensor) -> Tensor:
+def _twin(x: Tensor, pairs: Tensor, is_native: bool = False) -> Tensor:
     return _differences(x, pairs).square().sum(-1)
 
 
@@ -36,15 +36,15 @@ def _launch(kernel: str, x: Tensor, pairs: Tensor, *rest: Tensor) -> Tensor:
     return rest[-1]
 
 
-def _forward(x: Tensor, pairs: Tensor) -> Tensor:
-    if x.is_cpu and native.cpu:
+def _forward(x: Tensor, pairs: Tensor, is_native: bool) -> Tensor:
+    if is_native and x.is_cpu:
         return _launch("distances", x, pairs, x.new_empty(pairs.shape[1]))
     return torch.cat([_twin(x, part) for part in pairs.split(_chunk(x), 1)])
 
 
-def _backward(x: Tensor, incoming: Tensor, pairs: Tensor) -> Tensor:
+def _backward(x: Tensor, incoming: Tensor, pairs: Tensor, is_native: bool) -> Tensor:
     gradient = x.new_zeros(x.shape)
-    if x.is_cpu and native.cpu:
+    if is_native and x.is_cpu:
         return _launch("distances_backward", x, pairs, incoming.contiguous(), gradient)
     for part, factor in zip(pairs.split(_chunk(x), 1), incoming.split(_chunk(x)), strict=True):
         pull = _differences(x, part).mul_(2 * factor[:, None])
@@ -52,11 +52,11 @@ def _backward(x: Tensor, incoming: Tensor, pairs: Tensor) -> Tensor:
     return gradient
 
 
-# (x (n, d), pairs (2, P)) -> (P,)
+# (x (n, d), pairs (2, P), is_native) -> (P,)
 squared_distances = operator(
     "squared_distances",
     forward=_forward,
-    fake=lambda x, pairs: x.new_empty(pairs.shape[1]),
+    fake=lambda x, pairs, _: x.new_empty(pairs.shape[1]),
     backward=_backward,
     twin=_twin,
 )

@@ -12,6 +12,8 @@ from rcf_torch.engines import native
 from rcf_torch.engines.layout import Layout
 from rcf_torch.engines.operator import needs_tape
 
+MATRICES_KEPT_BY_A_STEP = 12  # by autograd, for the backward pass of a dense flow
+
 
 class FlowOptions(NamedTuple):
     steps: int
@@ -28,7 +30,7 @@ class Components:
 
     def total(self, node_values: Tensor) -> Tensor:
         """The sum over each node's component, per node. Float32 would lose a million terms."""
-        wide = node_values if node_values.device.type == "mps" else node_values.double()
+        wide = node_values if node_values.is_mps else node_values.double()
         sums = torch.zeros_like(wide).scatter_add(-1, self.label, wide)
         return sums.to(node_values.dtype).gather(-1, self.label)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import memory, native, search
+from rcf_torch.engines import affinity, memory, native, row_order, search
 from rcf_torch.engines.operator import define
 
 _MOST_CHOICES = 1_000_000_000  # The kernel counts both directions in 32 bits.
@@ -21,12 +21,18 @@ class Edges(NamedTuple):
     variance: Tensor  # (n,): that of each point's group
 
 
-def find(x: Tensor, k: int, batch: Tensor | None = None, method: search.Method = "auto") -> Edges:
-    return Edges(*_find_op(x.detach(), k, batch, method))
+def find(
+    x: Tensor,
+    k: int,
+    batch: Tensor | None = None,
+    method: search.Method = "auto",
+    is_native: bool = native.cpu is not None,
+) -> Edges:
+    return Edges(*_find_op(x.detach(), k, batch, method, is_native))
 
 
 def _find(
-    x: Tensor, k: int, batch: Tensor | None, method: str
+    x: Tensor, k: int, batch: Tensor | None, method: str, is_native: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     n = x.shape[0]
     k = min(k, n - 1)
@@ -37,14 +43,43 @@ def _find(
             f"n · k is {n * k:,}, but at most {_MOST_CHOICES:,} neighbours can be held"
         )
     memory.check_like(x, 30 * n * k, f"{k:,} neighbours for each of {n:,} points")
-    order, sizes = _groups(batch, x)
-    grouped = x if order is None else x.index_select(0, order)
-    found, variance = search.nearest(grouped, sizes, k, cast(search.Method, method))
-    if order is not None:
-        variance = torch.empty_like(variance).index_copy_(0, order, variance)
-        found = found.new_empty(n, k).index_copy_(0, order, order.take(found))
-    ends, votes, both, edge_of = (_by_kernel if x.is_cpu and native.cpu else _by_twin)(found)
+    by_group, sizes = _groups(batch, x)
+    grouped = x if by_group is None else x.index_select(0, by_group)
+    rows = row_order.sort_rows(grouped, sizes, is_native)
+    order = rows.order if by_group is None else by_group.take(rows.order)
+    how = cast(search.Method, method), is_native
+    if rows.most_earlier_copies <= affinity.most_copies(k):
+        found, variance = search.nearest(rows.x, sizes, k, *how)
+    else:
+        found, variance = _search_past_copies(rows, sizes, k, *how)
+    if by_group is not None:
+        variance = torch.empty_like(variance).index_copy_(0, by_group, variance)
+    merge = _by_kernel if is_native and x.is_cpu else _by_twin
+    ends, votes, both, edge_of = merge(found, order)
     return ends, votes.to(x.dtype), both, edge_of, variance
+
+
+def _search_past_copies(
+    rows: row_order.SortedRows, sizes: Tensor, k: int, method: search.Method, is_native: bool
+) -> tuple[Tensor, Tensor]:
+    """As `search.nearest`, but copies of a point fill at most half of its k places.
+
+    Otherwise they would choose only each other, and be cut off from the rest. The surplus copies
+    stay out of the search, and choose what the last searched copy chose.
+    """
+    group = torch.repeat_interleave(sizes)
+    is_surplus = rows.earlier_copies > affinity.most_copies(k)
+    # A group with few different points still needs k + 1 rows to choose from.
+    surplus = torch.zeros_like(sizes).index_add_(0, group, is_surplus.long())
+    place_in_surplus = is_surplus.cumsum(0) - (surplus.cumsum(0) - surplus)[group]
+    is_searched = ~is_surplus | (place_in_surplus <= (k + 1 - sizes + surplus)[group])
+
+    (searched,) = is_searched.nonzero(as_tuple=True)
+    found, variance = search.nearest(
+        rows.x[searched], group[searched].bincount(), k, method, is_native
+    )
+    stand_in = is_searched.cumsum(0) - 1
+    return searched[found[stand_in]], variance[stand_in]
 
 
 def _groups(batch: Tensor | None, x: Tensor) -> tuple[Tensor | None, Tensor]:
@@ -58,18 +93,20 @@ def _groups(batch: Tensor | None, x: Tensor) -> tuple[Tensor | None, Tensor]:
     return order, ids.unique_consecutive(return_counts=True)[1]
 
 
-def _by_kernel(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _by_kernel(found: Tensor, order: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     found = found if found.stride(1) == 1 else found.contiguous()
-    edges = native.cpu.NeighbourEdges(found.data_ptr(), *found.shape, found.stride(0))
+    edges = native.cpu.NeighbourEdges(
+        found.data_ptr(), order.data_ptr(), *found.shape, found.stride(0)
+    )
     ends, both = found.new_empty(2, edges.edges), found.new_empty(2, 2 * edges.edges)
     outputs = ends, torch.zeros_like(ends, dtype=torch.bool), both, found.new_empty(2 * edges.edges)
     edges.write(*(t.data_ptr() for t in outputs))
     return outputs
 
 
-def _by_twin(found: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    n = len(found)
-    chooser = torch.arange(n, device=found.device)[:, None].expand_as(found)
+def _by_twin(found: Tensor, order: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    n, found = len(found), order[found]
+    chooser = order[:, None].expand_as(found)
     real = chooser != found
     chooser, chosen = chooser[real], found[real]
     keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)

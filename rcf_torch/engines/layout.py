@@ -30,6 +30,10 @@ class Layout(ABC):
     def components(self, weight: Tensor) -> Tensor:
         """For each node, one that names its component."""
 
+    def find_components(self, weight: Tensor) -> Tensor:
+        """The same, for weights whose zeros need not be those of the graph."""
+        return self.components(weight)
+
     @abstractmethod
     def sum_at_nodes(self, values: Tensor) -> Tensor: ...
 

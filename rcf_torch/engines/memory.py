@@ -4,7 +4,7 @@ from torch import Tensor
 
 from rcf_torch.engines import cgroups, native
 
-_ALWAYS_FITS = 1 << 26
+ALWAYS_FITS = 1 << 26
 
 
 def available() -> int:
@@ -18,7 +18,7 @@ def available() -> int:
 
 
 def check(needed: float, purpose: str) -> None:
-    if needed > _ALWAYS_FITS and needed > (free := available()):
+    if needed > ALWAYS_FITS and needed > (free := available()):
         raise MemoryError(
             f"{purpose} would need {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are available"
         )

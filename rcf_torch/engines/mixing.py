@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import affinity, dense, dense_flow, geometry, memory, native, precision
+from rcf_torch.engines import affinity, dense, geometry, memory, native, precision, tapes
 from rcf_torch.engines.layout import DenseLayout
 from rcf_torch.engines.operator import needs_tape, operator
 
@@ -19,7 +19,8 @@ def mix(
         return rows.clone(), rows[:, :0] @ rows[:, :0].mT
     options = min(k, n - 1), steps, eta, lam
     slots = max(steps, 1) if needs_tape(rows) else 1
-    memory.check_like(rows, _tape_size(n, slots) + 4 * n * n, "the graph of this batch")
+    kept = _tape_size(n, slots) if is_native else slots * geometry.MATRICES_KEPT_BY_A_STEP * n * n
+    memory.check_like(rows, kept + 4 * n * n, "the graph of this batch")
     if not (is_native and dense.fits_one_team(rows, n)):
         return _unfused(rows, *options, is_native)
     mixed, graph, *_ = _fused(rows, slots, *options)
@@ -31,17 +32,19 @@ def _unfused(
 ) -> tuple[Tensor, Tensor]:
     layout = DenseLayout(is_native)
     with precision.without_autocast(rows):
-        centred = rows - rows.mean(0)
-        start = affinity.dense_knn(centred @ centred.mT, k)
+        # In float32 the two products would cancel inside a tight cluster.
+        wide = precision.in_float64(rows)
+        centred = wide - wide.mean(0)
+        start = affinity.dense_knn(centred @ centred.mT, k, rows.dtype).to(rows)
         flowed = geometry.flow(layout, start, geometry.FlowOptions(steps, eta))
         graph = geometry.divided_by_largest(layout, flowed)
-        mixing = torch.eye(len(rows), dtype=rows.dtype, device=rows.device) + lam * graph
-        return mixing / mixing.sum(-1, keepdim=True) @ rows, graph
+        mixing = lam * precision.in_float64(graph)
+        mixing = mixing + torch.eye(len(rows), dtype=wide.dtype, device=wide.device)
+        return (mixing / mixing.sum(-1, keepdim=True) @ wide).to(rows), graph
 
 
 def _tape_size(n: int, slots: int) -> int:
-    """At least the size of a LayerTape in csrc/dense/layer_jobs.h."""
-    return (slots + 1) * dense_flow.record_size(n)
+    return tapes.layer_record(n) + slots * tapes.flow_record(n)
 
 
 def _fake(rows: Tensor, slots: int, *_: object) -> tuple[Tensor, ...]:
@@ -53,13 +56,14 @@ def _fake(rows: Tensor, slots: int, *_: object) -> tuple[Tensor, ...]:
 def _forward(
     rows: Tensor, slots: int, k: int, steps: int, eta: float, lam: float
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    n, rows = rows.shape[0], rows.contiguous()
+    (n, dimensions), rows = rows.shape, rows.contiguous()
     with precision.without_autocast(rows):
         centred = rows - rows.mean(0)  # An offset would drown the distances in the Gram matrix.
         gram = centred @ centred.mT
         graph, mixing = torch.empty_like(gram), torch.empty_like(gram)
         tape = rows.new_zeros(_tape_size(n, slots))
-        native.launch("layer", 1, n, gram, graph, mixing, tape, n, slots, k, steps, eta, lam)
+        tensors = rows, gram, graph, mixing, tape
+        native.launch("layer", 1, n, *tensors, n, dimensions, slots, k, steps, eta, lam)
         return mixing @ rows, graph, mixing, centred, tape
 
 
@@ -78,15 +82,20 @@ def _backward(
     lam: float,
 ) -> Tensor:
     assert slots >= steps, "the forward pass did not record every step"
-    n, springs = rows.shape[0], torch.empty_like(graph)
+    (n, dimensions), springs = rows.shape, torch.empty_like(graph)
     with precision.without_autocast(rows):
-        # Each row of `mixing` sums to 1, so the centred rows give it the same gradient.
-        by_mixing = torch.zeros_like(graph) if incoming is None else incoming @ centred.mT
-        by_graph = 0 if graph_gradient is None else graph_gradient.contiguous()
-        tensors = graph, mixing, by_graph, by_mixing, tape, springs
-        native.launch("layer_backward", 1, n, *tensors, n, slots, steps, eta, lam)
-        gradient = springs @ centred
-        return gradient if incoming is None else gradient.addmm_(mixing.mT, incoming)
+        if incoming is None:
+            by_mixing, gradient = torch.zeros_like(graph), torch.zeros_like(centred)
+        else:
+            # Each row of `mixing` sums to 1, so the centred rows give it the same gradient.
+            by_mixing, gradient = incoming @ centred.mT, mixing.mT @ incoming
+        by_graph, by_mixed = (
+            0 if g is None else g.contiguous() for g in (graph_gradient, incoming)
+        )
+        inputs = rows.contiguous(), graph, mixing, by_graph, by_mixed, by_mixing, tape
+        options = n, dimensions, slots, steps, eta, lam
+        native.launch("layer_backward", 1, n, *inputs, springs, gradient, *options)
+        return gradient.addmm_(springs, centred)
 
 
 _fused = operator(

@@ -26,14 +26,17 @@ class Analysis(NamedTuple):
     ends: Tensor  # (2, U + 1)
     nodes: Tensor  # (n, 0): only its length matters
     fronts: Tensor  # see csrc/sparse/plan.h
-    costs: Tensor  # cycles of one sweep, numbers held at once, size of the largest front
+    costs: Tensor  # cycles of one sweep, the least numbers held at once, size of the largest front
 
 
-def analyse(pairs: Tensor, num_nodes: int | None) -> Analysis:
-    return Analysis(*_analyse_op(pairs.cpu(), -1 if num_nodes is None else num_nodes))
+def analyse(pairs: Tensor, num_nodes: int | None, eliminates: bool = True) -> Analysis:
+    """Unless the work `eliminates` nodes, the edges are only numbered, and there are no fronts."""
+    return Analysis(*_analyse_op(pairs.cpu(), -1 if num_nodes is None else num_nodes, eliminates))
 
 
-def _analyse(pairs: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def _analyse(
+    pairs: Tensor, n: int, eliminates: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     pairs, count = pairs.long().contiguous(), pairs.shape[1]
     if n < 0:
         n = int(pairs.max()) + 1 if count else 1
@@ -43,17 +46,25 @@ def _analyse(pairs: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Ten
             f"{n:,} and {count:,}; node ids must count from 0"
         )
     memory.check(n * _BYTES_PER_NODE + count * _BYTES_PER_PAIR, f"planning for {n:,} nodes")
+    if not eliminates:
+        return _numbered(native.cpu.Pattern(pairs.data_ptr(), count, n), n)
     found = native.cpu.SmallComponents(pairs.data_ptr(), count, n)
     if not found.are_all:
         found = _front_tree(native.cpu.Pattern(pairs.data_ptr(), count, n), n)
-    memory.check(4 * found.peak_numbers, FACTOR)
+    memory.check(4 * found.least_numbers, FACTOR)
     dense.check_size(found.largest_front, is_native=True)
 
     fronts = torch.empty(found.plan_size, dtype=torch.int32, device="cpu")
     ends, edge_of = pairs.new_empty(2, found.edges + 1), pairs.new_empty(count)
     found.write_plan(fronts.data_ptr(), ends.data_ptr(), edge_of.data_ptr())
-    costs = pairs.new_tensor([int(found.cycles), int(found.peak_numbers), found.largest_front])
+    costs = pairs.new_tensor([int(found.cycles), int(found.least_numbers), found.largest_front])
     return edge_of, ends, pairs.new_empty(n, 0), fronts, costs
+
+
+def _numbered(pattern: Any, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    ends = torch.from_numpy(np.pad([pattern.low, pattern.high], ((0, 0), (0, 1)))).long()
+    edge_of = torch.from_numpy(pattern.edge_of.astype(np.int64))
+    return edge_of, ends, ends.new_empty(n, 0), ends.new_empty(0).int(), ends.new_zeros(3)
 
 
 def _front_tree(pattern: Any, n: int) -> Any:
@@ -72,7 +83,7 @@ def _by_nested_dissection(pattern: Any) -> Any:
     return pattern.in_order(np.asarray(order, dtype=np.int32))
 
 
-def _fake(pairs: Tensor, n: Any) -> tuple[Tensor, ...]:
+def _fake(pairs: Tensor, n: Any, eliminates: bool) -> tuple[Tensor, ...]:
     unknown = torch.library.get_ctx().new_dynamic_size
     shapes: Any = pairs.shape[1], (2, unknown(min=1)), (unknown(min=1) if n < 0 else n, 0), 3
     edge_of, ends, nodes, costs = (pairs.new_empty(shape, dtype=torch.int64) for shape in shapes)

@@ -7,21 +7,27 @@ from torch import Tensor
 
 # Beyond these, a share w/d or a gradient 1/R² leaves the range of float32.
 _FLOAT32_EXTREME = 1e18
-_FLOAT32_SPAN = 1e31
+FLOAT32_SPAN = 1e31
+# An edge's curvature is off by the rounding of its weight, which here reaches 2e-4 of the lightest.
+FLOAT32_SPAN_FOR_CURVATURE = 1e3
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()
 
 
-def wide_enough(weight: Tensor, smallest: float, largest: float) -> Tensor:
-    """`weight`, in float64 if its positive entries span more than float32 can work with."""
-    fits = (
-        smallest >= 1 / _FLOAT32_EXTREME
-        and largest <= _FLOAT32_EXTREME
-        and largest <= smallest * _FLOAT32_SPAN
-    )
-    return weight if fits else weight.double()
+def near_float64(tensor: Tensor) -> Tensor:
+    """`tensor`, on a device that has float64. Apple's GPUs do not, and leave it to the CPU."""
+    return tensor.cpu() if tensor.is_mps else tensor
+
+
+def in_float64(tensor: Tensor) -> Tensor:
+    return near_float64(tensor).double()
+
+
+def fits_float32(smallest: float, largest: float, span: float) -> bool:
+    """Whether float32 can work with positive weights between these, which may be `span` apart."""
+    return smallest >= 1 / _FLOAT32_EXTREME and largest < min(_FLOAT32_EXTREME, smallest * span)
 
 
 def for_exact_products(tensor: Tensor) -> Tensor:

@@ -14,21 +14,23 @@ Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 _MOST_NEIGHBOURS_ON_A_GPU = 2048  # in faiss
 
 
-def nearest(x: Tensor, sizes: Tensor, k: int, method: Method) -> tuple[Tensor, Tensor]:
+def nearest(
+    x: Tensor, sizes: Tensor, k: int, method: Method, is_native: bool
+) -> tuple[Tensor, Tensor]:
     """For each row of consecutive groups, its k nearest others there, and the group's variance.
 
     Where there are too few, the row itself fills up.
     """
     if method == "auto":
-        method = "tree" if _tree_is_faster(x, int(sizes.max())) else "brute"
-    if method == "tree" and native.cpu and x.shape[1]:
+        method = "tree" if _tree_is_faster(x, max(sizes.tolist()), is_native) else "brute"
+    if method == "tree" and is_native and x.shape[1]:
         found, variance = _tree_by_kernel(x.cpu().contiguous(), sizes.cpu(), k)
         return found.to(x.device), variance.to(x.device)
     with precision.without_autocast(x):
         centred = x - _group_mean(x, sizes)
         norm = torch.linalg.vector_norm(centred, dim=1).square_()
         variance = _group_mean(norm[:, None], sizes)[:, 0].expand(len(x)).contiguous()
-        return _by_library(brute.Points(x, centred, norm, sizes), k, method), variance
+        return _by_library(brute.Points(x, centred, norm, sizes), k, method, is_native), variance
 
 
 def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
@@ -41,10 +43,10 @@ def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
     return means.index_select(0, group)
 
 
-def _by_library(points: brute.Points, k: int, method: Method) -> Tensor:
+def _by_library(points: brute.Points, k: int, method: Method, is_native: bool) -> Tensor:
     x, centred, _, sizes = points
     if method == "brute" or not x.shape[1]:
-        return brute.nearest(points, k)
+        return brute.nearest(points, k, is_native)
     group = torch.repeat_interleave(sizes)
     if method == "tree":
         found = _without_self(_tree_by_twin(x, k + 1, group))
@@ -60,11 +62,11 @@ def _by_library(points: brute.Points, k: int, method: Method) -> Tensor:
     return found if len(sizes) == 1 else torch.where(group[found] == group[:, None], found, own)
 
 
-def _tree_is_faster(x: Tensor, group_size: int) -> bool:
+def _tree_is_faster(x: Tensor, group_size: int, is_native: bool) -> bool:
     dimensions = x.shape[1]
     if x.is_cuda:
         return dimensions <= 3 and group_size >= 200_000
-    if not native.cpu:
+    if not is_native:
         return dimensions <= 8 and group_size >= 500
     return dimensions <= 8 or group_size * (dimensions + 32) <= 100_000
 

@@ -9,6 +9,9 @@ from rcf_torch.engines import blas, dense, memory, native, planning, progress
 from rcf_torch.engines.layout import Layout
 from rcf_torch.engines.operator import define, empty_like, operator
 
+_ARRAYS_OF_EDGES = 4  # the result, and what a flow step makes of it
+_BYTES_PER_THREAD = 1 << 26  # its stack, its heap and BLAS's buffers
+
 
 @dataclass
 class SparseLayout(Layout):
@@ -29,8 +32,11 @@ class SparseLayout(Layout):
 
     def components(self, weight: Tensor) -> Tensor:
         if self.label is None:
-            self.label = _components(weight.detach(), self.ends, self.n)
+            self.label = self.find_components(weight)
         return self.label
+
+    def find_components(self, weight: Tensor) -> Tensor:
+        return _components(weight.detach(), self.ends, self.n)
 
     def connected_resistance(self, weight: Tensor) -> Tensor:
         label = self.components(weight)
@@ -76,11 +82,13 @@ def sweep(
     gpu: torch.device | None,
 ) -> Tensor:
     """The resistances, or with a tangent their derivative along it."""
-    cycles, numbers, largest_front = costs.tolist()
+    cycles, _, largest_front = costs.tolist()
     if gpu is not None and _is_faster_on(gpu, weight, n, cycles):
         return _sweep_on(gpu, weight, tangent, ends.to(gpu), n).cpu()
-    planes = 1 if tangent is None else 2
-    memory.check(planes * numbers * weight.element_size(), planning.FACTOR)
+    # A backward pass needs twice the memory, and should not be refused after the forward pass.
+    check_memory(
+        weight, fronts, costs, planes=2 if tangent is not None or weight.requires_grad else 1
+    )
     weight, result = weight.contiguous(), empty_like(weight)
     tangent = None if tangent is None else tangent.contiguous()
     result[-1] = 0
@@ -89,6 +97,17 @@ def sweep(
     with blas.lent_to(native.cpu, largest_front):
         kernel(*addresses, torch.get_num_threads(), progress.report)
     return result
+
+
+def check_memory(weight: Tensor, fronts: Tensor, costs: Tensor, planes: int) -> None:
+    """Refuse sweeps that cannot fit, with `planes` numbers for each entry of a front."""
+    _, least_numbers, largest_front = costs.tolist()
+    size, threads = planes * weight.element_size(), torch.get_num_threads()
+    if 2 * size * least_numbers < memory.ALWAYS_FITS:
+        return
+    numbers = native.cpu.peak_numbers(fronts.data_ptr(), threads) + _ARRAYS_OF_EDGES * len(weight)
+    with blas.lent_to(native.cpu, largest_front):  # Loading it takes memory too.
+        memory.check(size * numbers + threads * _BYTES_PER_THREAD, planning.FACTOR)
 
 
 def _sweep_on(

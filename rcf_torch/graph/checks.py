@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from rcf_torch.engines import native
-from rcf_torch.engines.geometry import FlowOptions
+
+HEAVIEST = 1e150  # Beyond this, products of two weights leave the range of float64.
 
 
 def count(name: str, value: int, least: int = 0) -> None:
@@ -36,6 +37,11 @@ def points(name: str, x: Tensor) -> None:
         raise TypeError(f"{name} must be a floating tensor, not {kind}")
     if x.dim() != 2:
         raise ValueError(f"{name} must have shape (n, d), not {tuple(x.shape)}")
+
+
+def nan_unless(is_sound: Tensor, values: Tensor) -> Tensor:
+    """What stands in for an error where values cannot be read: NaN, in the gradient too."""
+    return values * torch.where(is_sound, 1.0, math.nan).to(values)
 
 
 def first_where(mask: Tensor) -> list[int]:
@@ -70,6 +76,15 @@ def queried_pairs(pairs: Tensor | None, n: int | None, device: torch.device) -> 
     return pairs.to(device, torch.int64)
 
 
+def are_nodes(ids: Tensor, n: int) -> Tensor:
+    return ((ids >= 0) & (ids < n)).all()
+
+
+def are_weights(weight: Tensor) -> Tensor:
+    """For float64."""
+    return ((weight >= 0) & (weight <= HEAVIEST)).all()
+
+
 def as_weights(values: Tensor) -> Tensor:
     if values.is_complex():
         raise TypeError(f"weights must be real, not {values.dtype}")
@@ -97,12 +112,17 @@ def weights(name: str, weight: Tensor, indices: Tensor | None = None) -> None:
     weight = weight.detach()
     if weight.numel() == 0:
         return
-    lowest, highest = weight.aminmax()
-    if not ((lowest >= 0) & (highest < math.inf)):
-        place = first_where(~((weight >= 0) & weight.isfinite()))
+    lowest, highest = map(float, weight.aminmax())
+    if not (lowest >= 0 and highest <= HEAVIEST):
+        weight = weight.cpu().double()
+        place = first_where(~((weight >= 0) & (weight <= HEAVIEST)))
         value = float(weight[tuple(place)])
         place = place if indices is None else indices[:, place[0]].tolist()
-        raise ValueError(f"{name}{place} is {value:g}, but weights must be finite and not negative")
+        is_too_heavy = 0 < value < math.inf
+        rule = (
+            f"at most {HEAVIEST:g}: scale them down" if is_too_heavy else "finite and not negative"
+        )
+        raise ValueError(f"{name}{place} is {value:g}, but weights must be {rule}")
 
 
 def positive_range(weight: Tensor) -> tuple[float, float]:
@@ -114,21 +134,6 @@ def positive_range(weight: Tensor) -> tuple[float, float]:
     if smallest == 0:
         smallest = float(weight.masked_fill(weight == 0, math.inf).min())
     return smallest, largest
-
-
-def flow_stayed_in_range(
-    before: Tensor, after: Tensor, options: FlowOptions, dtype: torch.dtype
-) -> None:
-    # A stable step changes log w by at most 2η, so a short flow needs no look at its result.
-    is_short = not options.paper and options.steps * abs(options.eta) <= 3
-    if is_short or not native.can_read(after):
-        return
-    returned = after.detach().to(dtype)
-    if not (returned.isfinite().all() and returned.count_nonzero() == before.count_nonzero()):
-        raise ValueError(
-            f"the weights leave the range of {dtype} within {options.steps} steps of eta="
-            f"{options.eta:g}. With hubs or leaves a flow never settles: take fewer steps"
-        )
 
 
 def disagree(there: Tensor, back: Tensor, tolerance: float) -> Tensor:

@@ -1,5 +1,7 @@
 """Graphs given as lists of edges."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -18,8 +20,11 @@ class EdgeListGraph(Graph):
     _symmetric_fix = "torch_geometric.utils.to_undirected(edge_index, edge_weight, reduce='mean')"
     _needs_both_ways = False
 
-    def __init__(self, plan: Plan, edge_weight: Tensor, backend: native.Backend) -> None:
-        self.storage = storage = plan.storage(backend)
+    def __init__(
+        self, plan: Plan, edge_weight: Tensor, backend: native.Backend, eliminates: bool = True
+    ) -> None:
+        self.storage = storage = plan.storage(backend, eliminates)
+        self.is_sound = storage.ids_are_nodes
         self.layout, self.dtype, self.device = storage.layout, edge_weight.dtype, edge_weight.device
         self.edge_index, count = plan.edge_index.to(storage.device), edge_weight.shape[0]
         self.place = storage.places if plan.pairs is None else storage.places[:count]
@@ -27,12 +32,17 @@ class EdgeListGraph(Graph):
 
         readable = native.can_read(edge_weight)
         self.entries = precision.at_least_float32(edge_weight).to(storage.device)
-        self.ways, *extremes = self._inspect() if readable else (0,)
-        if readable:
-            if not self.ways:
-                self._check_values()
-                extremes = [*checks.positive_range(self.entries)]
-            self.entries = precision.wide_enough(self.entries, *extremes)
+        self.ways, self.smallest, self.largest = (
+            self._inspect(backend) if readable else (0, math.inf, 0)
+        )
+        if not readable:
+            self.entries = self.entries.double()  # It suits whatever the weights turn out to be.
+            self.require(checks.are_weights(self.entries))
+        elif not self.ways or self.largest > checks.HEAVIEST:
+            self._check_values()
+            self.smallest, self.largest = checks.positive_range(self.entries)
+        if not precision.fits_float32(self.smallest, self.largest, precision.FLOAT32_SPAN):
+            self.entries = self.entries.double()
         if plan.pairs is not None and isinstance(storage, SparseStorage):
             self.entries = self.entries.double()  # Rounding adds up between far pairs.
         if self.ways:
@@ -43,11 +53,10 @@ class EdgeListGraph(Graph):
         self.way = self.place + storage.size * (source > target)
         conductors = self.entries.masked_fill(self.is_loop, 0)
         self.by_way = conductors.new_zeros(2 * storage.size).scatter_add(0, self.way, conductors)
-        if readable:
-            self._check_directions()
+        self._check_directions()
 
-    def _inspect(self) -> tuple[int, float, float]:
-        if not (self.entries.is_cpu and native.cpu) or is_traced():
+    def _inspect(self, backend: native.Backend) -> tuple[int, float, float]:
+        if not (self.entries.is_cpu and native.cpu and backend != "torch") or is_traced():
             return 0, 0, 0
         ways, smallest, largest = listing.inspect(
             self.edge_index, self.place, self.entries, self.storage.size, self.dtype
@@ -62,7 +71,9 @@ class EdgeListGraph(Graph):
         faulty = checks.disagree(there, back, precision.rounding_tolerance(self.dtype))
         if not self._needs_both_ways:
             faulty &= torch.minimum(there, back) > 0
-        if faulty.any():
+        if not native.can_read(there):
+            self.require(~faulty.any())
+        elif faulty.any():
             (entry,) = checks.first_where(faulty[self.place])
             pair, place = sorted(self.edge_index[:, entry].tolist()), self.place[entry]
             checks.refuse_direction(pair, there[place], back[place], self._symmetric_fix)

@@ -42,12 +42,14 @@ class MatrixEntriesGraph(EdgeListGraph):
 
     _needs_both_ways = True
 
-    def __init__(self, matrix: Tensor, pairs: Tensor | None, backend: Backend) -> None:
+    def __init__(
+        self, matrix: Tensor, pairs: Tensor | None, backend: Backend, eliminates: bool
+    ) -> None:
         self.shape, self.form = matrix.shape, matrix.layout
         self._symmetric_fix = SYMMETRIC_FIX if self.form == torch.strided else "W = (W + W.t()) / 2"
         self.indices, values = _entries(matrix)
         plan = Plan.for_one_call(self.indices, matrix.shape[0], pairs)
-        super().__init__(plan, checks.as_weights(values), backend)
+        super().__init__(plan, checks.as_weights(values), backend, eliminates)
 
     def _check_values(self) -> None:
         checks.weights("graph", self.entries, self.edge_index)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, planning
+from rcf_torch.engines import native, planning, precision
 from rcf_torch.graph import checks
 from rcf_torch.graph.storage import DenseStorage, SparseStorage, Storage
 
@@ -53,21 +53,21 @@ class Plan:
         self.pairs = checks.queried_pairs(pairs, self.num_nodes, edge_index.device)
         self._analysis: planning.Analysis | None = None
 
-    def storage(self, backend: native.Backend) -> Storage:
+    def storage(self, backend: native.Backend, eliminates: bool = True) -> Storage:
         """The rule that picks an engine for an edge list."""
-        n, device = self.num_nodes, self.edge_index.device
-        is_native = native.is_chosen(backend, self.edge_index)
+        n, pairs = self.num_nodes, precision.near_float64(self._all_pairs())
+        is_native, device = native.is_chosen(backend, pairs), pairs.device
         # Up to here one fused dense kernel beats planning, however few the edges.
         is_small = n is not None and n <= (384 if device.type == "cuda" else 256)
         # A device without kernels of its own can still hand a large graph to those of the CPU.
         if not is_small and native.is_chosen_on_cpu(backend):
-            self._analysis = self._analysis or planning.analyse(self._all_pairs(), n)
-            return SparseStorage(
-                self._analysis, device if is_native and device.type == "cuda" else None
-            )
+            analysis = self._analysis or planning.analyse(pairs, n, eliminates)
+            if eliminates:
+                self._analysis = analysis
+            return SparseStorage(analysis, device if is_native and device.type == "cuda" else None)
         if n is None:
             raise ValueError("pass num_nodes: the fallback cannot find it under compile or vmap")
-        return DenseStorage(self._all_pairs(), n, is_native)
+        return DenseStorage(pairs, n, is_native)
 
     def _all_pairs(self) -> Tensor:
         if self.pairs is None:

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense, planning
+from rcf_torch.engines import dense, native, planning
 from rcf_torch.engines.layout import DenseLayout, Layout
 from rcf_torch.engines.sparse import SparseLayout
+from rcf_torch.graph import checks
 
 
 class Storage:
@@ -15,6 +16,7 @@ class Storage:
     device: torch.device
     size: int
     places: Tensor
+    ids_are_nodes: Tensor | None = None  # where they could not be checked
 
     def arrange(self, by_place: Tensor) -> Tensor:
         """Weights by place, as the layout stores them."""
@@ -26,6 +28,8 @@ class DenseStorage(Storage):
         dense.check_size(n, is_native)
         self.layout, self.device = DenseLayout(is_native), pairs.device
         self.n, self.size = n, n * n
+        if not native.can_read(pairs):
+            self.ids_are_nodes, pairs = checks.are_nodes(pairs, n), pairs.clamp(0, n - 1)
         source, target = pairs[0], pairs[1]
         self.places = torch.maximum(source, target).add_(torch.minimum(source, target), alpha=n)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rcf_torch.engines import knn_edges, precision
+from rcf_torch.engines import knn_edges, native, precision
 from rcf_torch.engines.distances import on_sphere, squared_distances
 from rcf_torch.graph import checks
 from rcf_torch.gsl.adjacency import Adjacency, Pattern
@@ -34,7 +34,8 @@ class NeighbourGenerator(nn.Module):
             edges, votes, both, edge_of, _ = knn_edges.find(points, self.k)
             self._neighbours = Pattern.of(edges, both, edge_of, len(x)), votes.mean(0)
         pattern, share = self._neighbours
-        return Adjacency(pattern, share * (1 - squared_distances(points, pattern.edges) / 2).relu())
+        distance = squared_distances(points, pattern.edges, native.cpu is not None)
+        return Adjacency(pattern, share * (1 - distance / 2).relu())
 
 
 class _Scaling(nn.Module):

@@ -38,7 +38,8 @@ struct OnEmulatedGpu {
 template <class Run>
 Values everything(Run run, int n, T poison = 0) {
   constexpr int kGraphs = 2, kSteps = 2;
-  const int square = n * n, record = 2 * square + 5 * n + 24;
+  const std::size_t record = record_size<FlowRecord>(n);
+  const int square = n * n;
   std::mt19937 random(n);
   std::uniform_real_distribution<T> uniform(0.5, 1.5);
   Values weight(kGraphs * square), incoming(weight.size()), gram(square), all;
@@ -54,6 +55,7 @@ Values everything(Run run, int n, T poison = 0) {
       gram[i * n + i] = 2;
     }
   }
+  gram[1] = gram[n] = 1.99;  // The first two rows are close.
   weight[square / 2] += poison, gram[square / 2] += poison;
   const T *w = weight.data(), *g = incoming.data();
   const auto keep = [&](const Values& values) {
@@ -87,15 +89,16 @@ Values everything(Run run, int n, T poison = 0) {
   keep(component), keep(out), keep(resistance), keep(gradient);
 
   for (const int steps : {0, 1}) {
-    Values tape(2 * record), graph(square), mixing(square), springs(square);
+    Values tape(record_size<LayerRecord>(n) + record), graph(square), mixing(square);
+    Values springs(square), by_mixing(g + square, g + 2 * square), by_rows(square);
     const int k = smaller(3, n - 1);
-    run(LayerForward<T>{gram.data(), graph.data(), mixing.data(), tape.data(), n, 1, k, steps, .8,
-                        .1},
+    run(LayerForward<T>{g, gram.data(), graph.data(), mixing.data(), tape.data(), n, n, 1, k, steps,
+                        .8, .1},
         1);
-    run(LayerBackward<T>{graph.data(), mixing.data(), g, g + square, tape.data(), springs.data(), n,
-                         1, steps, .8, .1},
+    run(LayerBackward<T>{g, graph.data(), mixing.data(), g, w, by_mixing.data(), tape.data(),
+                         springs.data(), by_rows.data(), n, n, 1, steps, .8, .1},
         1);
-    keep(mixing), keep(springs);
+    keep(mixing), keep(springs), keep(by_rows);
   }
 
   if (n % kPanel == 0) {

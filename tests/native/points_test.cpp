@@ -8,6 +8,7 @@
 #include "../../csrc/points/local_weights.h"
 #include "../../csrc/points/nearest.h"
 #include "../../csrc/points/neighbour_edges.h"
+#include "../../csrc/points/row_order.h"
 #include "../../csrc/points/tree.h"
 
 using namespace rcf;
@@ -44,7 +45,20 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
         .run(sizes, by_tree.data(), variance.data(), 2, monitor);
   }
 
-  const points::NeighbourEdges edges(found.data(), n, k, k);
+  Ids order(n), earlier_copies(n);
+  std::vector<float> sorted(x.size());
+  for (const auto* points : {&poisoned, &x}) {
+    points::RowOrder(points->data(), dimensions)
+        .run(sizes, sorted.data(), order.data(), earlier_copies.data());
+  }
+  const auto row_of = [&](int i) { return std::span(&sorted[i * dimensions], dimensions); };
+  for (int i = 1; i < n; ++i) {
+    if (std::ranges::count(group_ends, i)) continue;
+    if (std::ranges::lexicographical_compare(row_of(i), row_of(i - 1))) return false;
+    if (std::ranges::equal(row_of(i), row_of(i - 1)) != (earlier_copies[i] > 0)) return false;
+  }
+
+  const points::NeighbourEdges edges(found.data(), order.data(), n, k, k);
   const std::size_t entries = 2 * edges.edges();
   Ids sides(entries), both(2 * entries), edge_of(entries);
   const auto votes = std::make_unique<bool[]>(entries);
