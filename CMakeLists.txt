@@ -20,15 +20,18 @@ find_package(OpenMP COMPONENTS CXX)
 
 # The modules live in a top-level package of their own, so that a checkout's rcf_torch/ folder,
 # which shadows the installed one, still finds them.
-function(add_native_module name source)
-  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN rcf_${name} ${source})
+function(add_native_module name)
+  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN rcf_${name} ${ARGN})
   target_compile_definitions(${name} PRIVATE RCF_MODULE=${name})
   install(TARGETS ${name} LIBRARY DESTINATION _rcf_native)
 endfunction()
 
+set(RCF_BINDINGS module dense sparse points transport)
+list(TRANSFORM RCF_BINDINGS REPLACE ".+" "csrc/bindings/\\0.cpp")
+
 # One module per instruction set keeps wheels portable: Python imports the best that the CPU runs.
 function(add_cpu_module name)
-  add_native_module(${name} csrc/bindings.cpp)
+  add_native_module(${name} ${RCF_BINDINGS})
   target_compile_options(${name} PRIVATE
     -O2 -Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast ${ARGN})
   if(OpenMP_CXX_FOUND)

@@ -4,8 +4,10 @@ import importlib
 from typing import Any
 
 from rcf_torch import ricci
+from rcf_torch.flow import resistance_flow
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
+from rcf_torch.laplacian import Factor, laplacian_solve, log_spanning_trees, total_resistance
 from rcf_torch.networks.convert import from_networkx, from_scipy
 from rcf_torch.networks.network import Network
 from rcf_torch.nn import (
@@ -21,7 +23,6 @@ from rcf_torch.resistance import (
     curvature_loss,
     effective_resistance,
     resistance_curvature,
-    resistance_flow,
 )
 from rcf_torch.retrieval import smooth_embeddings
 from rcf_torch.ricci import dgsl_ocf, lly_curvature, ollivier_curvature, ricci_flow
@@ -29,6 +30,7 @@ from rcf_torch.ricci import dgsl_ocf, lly_curvature, ollivier_curvature, ricci_f
 __all__ = [
     "Curvature",
     "CurvatureLoss",
+    "Factor",
     "GeometricFlowLayer",
     "Network",
     "Plan",
@@ -42,7 +44,9 @@ __all__ = [
     "from_scipy",
     "insert_flow_layer",
     "knn_graph",
+    "laplacian_solve",
     "lly_curvature",
+    "log_spanning_trees",
     "ollivier_curvature",
     "remove_flow_layers",
     "resistance_curvature",
@@ -50,6 +54,7 @@ __all__ = [
     "ricci",
     "ricci_flow",
     "smooth_embeddings",
+    "total_resistance",
 ]
 
 

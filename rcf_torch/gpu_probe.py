@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import dense
-from rcf_torch.engines.native import Backend
+from rcf_torch._runtime.native import Backend
+from rcf_torch.engines.dense.blocked_engine import BLOCKED, TWIN
+from rcf_torch.flow import resistance_flow
+from rcf_torch.laplacian import laplacian_solve, total_resistance
 from rcf_torch.nn import GeometricFlowLayer
 from rcf_torch.resistance import (
     curvature_loss,
     effective_resistance,
     resistance_curvature,
-    resistance_flow,
 )
 
 _NODES = 36  # More than a warp of threads.
@@ -58,6 +59,8 @@ def _results(weight: Tensor, points: Tensor, backend: Backend) -> dict[str, Tens
         "curvature": (weight, resistance_curvature(weight, backend=backend).edge),
         "flow": (weight, resistance_flow(weight, n_iter=1, backend=backend)),
         "loss": (weight, curvature_loss(weight, backend=backend)),
+        "solve": (weight, laplacian_solve(weight, rhs=points, ground=1.0, backend=backend)),
+        "total resistance": (weight, total_resistance(weight, backend=backend)),
         "layer": (points, GeometricFlowLayer(n_iter=1, backend=backend)(points)),
     }
     results = {}
@@ -67,7 +70,7 @@ def _results(weight: Tensor, points: Tensor, backend: Backend) -> dict[str, Tens
             result.square().sum(), given
         )
     # Public calls reach the blocked kernels only with hundreds of nodes.
-    plane, is_native = weight.detach(), backend == "native"
-    results["the blocked resistance"] = dense.last_plane([plane], is_native)[0]
-    results["the blocked derivative"] = dense.last_plane([plane, plane.square()], is_native)[0]
+    plane, engine = weight.detach(), BLOCKED if backend == "native" else TWIN
+    results["the blocked resistance"] = engine.last_plane([plane])[0]
+    results["the blocked derivative"] = engine.last_plane([plane, plane.square()])[0]
     return {name: result.detach().cpu() for name, result in results.items()}

@@ -6,13 +6,16 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import affinity, geometry, knn_edges, native, precision
-from rcf_torch.engines.distances import on_sphere, squared_distances
-from rcf_torch.engines.native import Backend
-from rcf_torch.engines.progress import shown
-from rcf_torch.engines.search import Method
+from rcf_torch._runtime import native, precision
+from rcf_torch._runtime.native import Backend
+from rcf_torch._runtime.progress import shown
+from rcf_torch.engines.components import divided_by_largest
+from rcf_torch.engines.points import affinity, knn_edges
+from rcf_torch.engines.points.distances import on_sphere, squared_distances
+from rcf_torch.engines.points.search import Method
+from rcf_torch.flow import flow_options, flowed
+from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import checks, read
-from rcf_torch.resistance import Rule, flow_options
 
 Metric = Literal["euclidean", "cosine"]
 _METHODS = typing.get_args(Method)
@@ -86,7 +89,7 @@ def dgsl_rcf(
     edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method, backend)
     with shown(progress, "Resistance flow", n_iter):
         graph = read(edges.ends, weight, x.shape[0], backend, eliminates=n_iter > 0)
-        weight = graph.per_edge(geometry.divided_by_largest(graph.layout, graph.flowed(options)))
+        weight = graph.per_entry(divided_by_largest(graph.engine, flowed(graph, options)))
     return _both_ways(edges, weight, x.dtype)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 from rcf_torch.ricci import RicciHistory
 
 require("graphs", "matplotlib", "networkx")

@@ -1,15 +1,20 @@
-"""Effective resistance, resistance curvature, its flow and its loss."""
+"""Effective resistance, resistance curvature, and its loss."""
 
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
-from rcf_torch.engines import geometry
-from rcf_torch.engines.native import Backend
-from rcf_torch.engines.progress import shown
-from rcf_torch.graph import Plan, checks, read
+from rcf_torch._runtime import native, precision
+from rcf_torch._runtime.native import Backend
+from rcf_torch._runtime.progress import shown
+from rcf_torch.engines import curvature
+from rcf_torch.engines.factor.elimination import factorise, ground_at_last_nodes
+from rcf_torch.engines.factor.solve import solve
+from rcf_torch.graph import Graph, Plan, checks, pair_groups, read
 
-Rule = Literal["stable", "paper"]
+# Up to this much cancellation, float64 leaves a difference of potentials twelve digits.
+_MOST_CANCELLATION = 1e3
 
 
 class Curvature(NamedTuple):
@@ -45,8 +50,9 @@ def effective_resistance(
 
     Differentiable in the weights; infinite results pass no gradient. A dense graph costs n³
     operations, a sparse one about two sparse Cholesky factorisations, and the backward pass up to
-    three times as much. Weights that are negative, non-finite or not symmetric raise
-    ``ValueError``; a graph whose factor cannot fit in memory raises ``MemoryError``.
+    three times as much. The time for ``pairs`` is linear in their number. Weights that are
+    negative, non-finite or not symmetric raise ``ValueError``; a graph whose factor cannot fit in
+    memory raises ``MemoryError``.
 
     >>> import torch
     >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
@@ -55,7 +61,36 @@ def effective_resistance(
     """
     zeros_matter = pairs is None or (isinstance(graph, Tensor) and graph.requires_grad)
     with shown(progress, "Resistance"):
-        return read(graph, edge_weight, num_nodes, backend, pairs, zeros_matter).resistance()
+        given = read(graph, edge_weight, num_nodes, backend, pairs, zeros_matter)
+        engine, weight = given.engine, given.weight()
+        if given.pairs is None:
+            measure = engine.edge_resistance if given.has_only_edges else engine.resistance
+            return given.per_entry(measure(weight))
+        if (found := _between_few_sites(given, weight)) is not None:
+            return given.returned(found)
+        return given.per_pair(lambda engine, weight: engine.resistance(weight), weight)
+
+
+def _between_few_sites(given: Graph, weight: Tensor) -> Tensor | None:
+    """The resistances of pairs by one solve for each of their nodes, where that is best."""
+    engine, pairs = given.engine, given.pairs
+    if pairs is None or engine.kind != "sparse" or not native.can_read(weight):
+        return None
+    (n,) = engine.node_shape(weight)
+    if not pair_groups.has_few_sites(pairs, n):
+        return None
+    sites, (first, second) = pairs.cpu().unique(return_inverse=True)
+    weight, component = weight.double(), engine.components(weight)
+    if not given.has_only_edges:  # Entries between components must get no gradient.
+        weight = weight * torch.eq(*engine.at_ends(component))
+    factor = factorise(engine, weight, ground_at_last_nodes(engine, weight, component))
+    sources = weight.new_zeros(n, len(sites)).scatter_(0, sites[None], 1)
+    green = solve(factor, sources).index_select(0, sites)
+    own = green.diagonal()[first] + green.diagonal()[second]
+    resistance = own - green[first, second] - green[second, first]
+    if ((first != second) & (own > _MOST_CANCELLATION * resistance)).any():
+        return None
+    return resistance.masked_fill(component[sites[first]] != component[sites[second]], torch.inf)
 
 
 def resistance_curvature(
@@ -82,49 +117,12 @@ def resistance_curvature(
     """
     with shown(progress, "Resistance curvature"):
         given = read(graph, edge_weight, num_nodes, backend)
-        node, edge, _ = given.measure()
-    return Curvature(given.returned(node), given.per_edge(edge))
+        node, edge, _ = _measure(given)
+    return Curvature(given.returned(node), given.per_entry(edge))
 
 
-def resistance_flow(
-    graph: Tensor | Plan,
-    edge_weight: Tensor | None = None,
-    *,
-    n_iter: int = 1,
-    eta: float = 0.2,
-    rule: Rule = "stable",
-    center: bool = True,
-    num_nodes: int | None = None,
-    backend: Backend = "auto",
-    progress: bool = False,
-) -> Tensor:
-    """Strengthen the edges of high resistance curvature, and weaken those of low curvature.
-
-    With ``x = κ - mean κ``, and all statistics taken in the edge's component, a step is
-
-    - ``rule="stable"``: ``w ← w · exp(η x / max(2 / min R, max |κ|))``;
-    - ``rule="paper"``: ``w ← w / (1 - η x)``, which is Eq. 5 of the RCF paper.
-
-    ``center=False`` leaves out the mean (Eq. 4). The flow is meant for a few steps: a graph with
-    hubs or leaves has no uniform curvature to converge to. Under the stable rule, one very heavy
-    edge shrinks the step of every other edge in its component.
-
-    Returns:
-        The new weights, in the form of the old. Self-loops come back unchanged.
-
-    Differentiable in the weights of the edges that exist. Each step costs one
-    `effective_resistance`, whose other arguments and failures apply. Under the paper's rule, a
-    step that would make a length non-positive raises ``ValueError`` with the largest safe η. So
-    does a flow so long that its weights leave the range of their type.
-
-    >>> import torch
-    >>> triangle_with_tail = torch.tensor([[0, 1, 2, 2], [1, 2, 0, 3]])
-    >>> resistance_flow(triangle_with_tail)
-    tensor([1.0749, 0.9726, 0.9726, 0.9835])
-    """
-    options = flow_options(n_iter, eta, rule, center)
-    with shown(progress, "Resistance flow", n_iter):
-        return read(graph, edge_weight, num_nodes, backend, eliminates=n_iter > 0).flow(options)
+def _measure(given: Graph) -> tuple[Tensor, Tensor, Tensor]:
+    return curvature.measure(given.engine, given.weight(precision.FLOAT32_SPAN_FOR_CURVATURE))
 
 
 def curvature_loss(
@@ -156,8 +154,10 @@ def curvature_loss(
         raise ValueError(f"reduction must be 'mean' or 'none', not {reduction!r}")
     if target is not None:
         checks.finite("target", target)
+        target = float(target)
     with shown(progress, "Curvature loss"):
-        losses = read(graph, edge_weight, num_nodes, backend).loss(target)
+        given = read(graph, edge_weight, num_nodes, backend)
+        losses = given.returned(curvature.loss(given.engine, given.weight(), target))
     return losses if reduction == "none" or losses.dim() == 0 else losses.mean()
 
 
@@ -172,15 +172,5 @@ def resistance_and_curvature(
     """Both from one elimination. The resistance is 0 where there is no edge."""
     with shown(progress, "Resistance curvature"):
         given = read(edge_index, edge_weight, num_nodes, backend)
-        node, edge, resistance = given.measure()
-    return given.per_edge(resistance), Curvature(given.returned(node), given.per_edge(edge))
-
-
-def flow_options(
-    n_iter: int, eta: float, rule: Rule = "stable", center: bool = True
-) -> geometry.FlowOptions:
-    checks.count("n_iter", n_iter)
-    checks.finite("eta", eta)
-    if rule not in ("stable", "paper"):
-        raise ValueError(f"rule must be 'stable' or 'paper', not {rule!r}")
-    return geometry.FlowOptions(int(n_iter), float(eta), rule == "paper", bool(center))
+        node, edge, resistance = _measure(given)
+    return given.per_entry(resistance), Curvature(given.returned(node), given.per_entry(edge))

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from rcf_torch.engines import native, precision, row_order
-from rcf_torch.engines.native import Backend
-from rcf_torch.engines.search import Method
+from rcf_torch._runtime import native, precision
+from rcf_torch._runtime.native import Backend
+from rcf_torch.engines.points import row_order
+from rcf_torch.engines.points.search import Method
 from rcf_torch.graph import checks
 from rcf_torch.knn import dgsl_rcf
 

@@ -32,6 +32,12 @@ def tree(n):
     return torch.stack([(torch.rand(n - 1) * children).long(), children])
 
 
+def grid(side):
+    nodes = torch.arange(side * side).view(side, side)
+    across, down = (torch.stack([n[:-1], n[1:]]).flatten(1) for n in (nodes.T, nodes))
+    return torch.cat([across, down], 1)
+
+
 def hypercube(dimension):
     nodes = range(2**dimension)
     return edges((i, i | 1 << b) for i in nodes for b in range(dimension) if not i >> b & 1)

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from rcf_torch._runtime.errors import Notice, UserError
 from rcf_torch.dml import datasets, duplicates, splits, testing
 from rcf_torch.dml.config import Data
 from rcf_torch.dml.images import read_image
-from rcf_torch.errors import Notice, UserError
 
 
 def photos(root, folders, count=8):

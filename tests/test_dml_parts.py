@@ -19,11 +19,11 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 from torch.testing import assert_close
 
 import rcf_torch as rcf
+from rcf_torch._runtime.errors import UserError
 from rcf_torch.dml import datasets, metrics, model
 from rcf_torch.dml.config import Data, Model
 from rcf_torch.dml.images import Images
 from rcf_torch.dml.sampler import balanced_batches
-from rcf_torch.errors import UserError
 
 
 def counts(name, root, share=0):

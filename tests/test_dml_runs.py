@@ -11,9 +11,9 @@ import pytest
 import torch
 from test_dml_data import photos
 
+from rcf_torch._runtime.errors import Notice, UserError
 from rcf_torch.dml import checkpoints, cli, evaluation, learner, losses, run
 from rcf_torch.dml.config import Config, Loss
-from rcf_torch.errors import Notice, UserError
 from rcf_torch.files.output import atomically
 from rcf_torch.training.config import load
 

@@ -16,10 +16,10 @@ from PIL import Image
 from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
+from rcf_torch._runtime.errors import UserError
 from rcf_torch.dml import checkpoints, cli, datasets, evaluation, learner, metrics, run
 from rcf_torch.dml.config import PROTOCOLS, Config
 from rcf_torch.dml.images import Images
-from rcf_torch.errors import UserError
 from rcf_torch.training.config import load
 
 ROOT = Path(__file__).parents[1]
@@ -134,6 +134,8 @@ def gradients_of_one_step(rank, ranks, port, results):
     torch.save(
         [p.grad for p in module.parameters() if p.requires_grad], results / f"{ranks}-{rank}"
     )
+    if ranks > 1:
+        torch.distributed.destroy_process_group()  # Otherwise its threads can abort the exit.
 
 
 def test_two_processes_give_one_processs_gradients(tmp_path):

@@ -1,7 +1,5 @@
 """The probe of each GPU. The CPU plays the GPU here, with kernels that are broken on purpose."""
 
-import ctypes
-import types
 import warnings
 
 import pytest
@@ -10,8 +8,8 @@ from torch.utils.checkpoint import checkpoint
 
 import rcf_torch as rcf
 from rcf_torch import gpu_probe
+from rcf_torch._runtime import gpus, native
 from rcf_torch.commands import info
-from rcf_torch.engines import gpus, native
 
 CPU = torch.device("cpu")
 TRIANGLE = torch.ones(3, 3)
@@ -31,7 +29,8 @@ def probes(monkeypatch):
 
 
 def replace_kernel(monkeypatch, name, kernel):
-    monkeypatch.setattr(native, "cpu", types.SimpleNamespace(**vars(native.cpu) | {name: kernel}))
+    for module in native.cpu.float32, native.cpu.float64:
+        monkeypatch.setattr(module, name, kernel)
 
 
 def raising(error):
@@ -64,19 +63,20 @@ def test_kernels_that_cannot_run_give_one_warning_and_the_twin(probes, monkeypat
 
 @pytest.mark.parametrize("wrong", [7.0, torch.nan])
 def test_one_wrong_number_in_one_type_is_noticed(probes, monkeypatch, wrong):
-    sound = native.cpu.resistance
+    sound = native.cpu.float32.resistance
 
-    def kernel(is_double, where, weight, resistance, *rest):
-        sound(is_double, where, weight, resistance, *rest)
-        if not is_double:
-            (ctypes.c_float * 2).from_address(resistance)[1] = wrong
+    def kernel(where, weight, resistance, *rest):
+        sound(where, weight, resistance, *rest)
+        resistance[0, 1] = wrong
 
-    replace_kernel(monkeypatch, "resistance", kernel)
+    monkeypatch.setattr(native.cpu.float32, "resistance", kernel)
     with pytest.warns(UserWarning, match=r"disagree with PyTorch.*resistance, in torch.float32"):
         torch.testing.assert_close(rcf.effective_resistance(TRIANGLE), RESISTANCES)
 
 
-@pytest.mark.parametrize("kernel", ["flow_backward", "layer", "recover_dual"])
+@pytest.mark.parametrize(
+    "kernel", ["stable_flow_backward", "stable_layer", "sweep_up_dual", "substitute", "green"]
+)
 def test_each_kind_of_kernel_is_probed(probes, monkeypatch, kernel):
     replace_kernel(monkeypatch, kernel, raising(RuntimeError(NO_IMAGE)))
     assert NO_IMAGE in gpus.fault(CPU)

@@ -156,13 +156,13 @@ def operator_calls(device):
     distance = torch.rand_like(votes[0], requires_grad=True)
     return [
         (ops.local_weights, (distance, ends, votes, variance)),
-        (ops.dense_resistance, (weight, True)),
-        (ops.dense_resistance, (weight, False)),
-        (ops.dense_components, (weight.detach(), True)),
-        (ops.dense_flow, (weight, 2, 2, 0.5, False, True)),
+        (ops.dense_resistance, (weight,)),
+        (ops.blocked_resistance, (weight, "twin")),
+        (ops.blocked_components, (weight.detach(), "blocked")),
+        (ops.dense_flow, (weight, 2, "stable", 2, 0.5, True)),
         (ops.dense_curvature, (weight,)),
         (ops.dense_loss, (weight, 0.3)),
-        (ops.flow_layer, (x, 2, 3, 2, 0.5, 0.1)),
+        (ops.flow_layer, (x, 2, 3, 0.1, "stable", 2, 0.5, True)),
         (ops.squared_distances, (x, pairs, True)),
         (ops.knn_edges, (x.detach(), 2, None, "auto", True)),
         (ops.first_copies, (x.detach(), True)),

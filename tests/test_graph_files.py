@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import rcf_torch as rcf
 from rcf_command import main
-from rcf_torch.errors import Notice, UserError
+from rcf_torch._runtime.errors import Notice, UserError
 
-pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch._runtime.errors.Notice")
 
 PAW = [("oak", "elm"), ("elm", "fir"), ("fir", "oak"), ("fir", "yew")]
 NUMBERED_PAW = [("5", "6"), ("6", "7"), ("7", "5"), ("7", "8")]

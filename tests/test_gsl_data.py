@@ -7,12 +7,12 @@ import sklearn.datasets
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rcf_torch.errors import Notice, UserError
+from rcf_torch._runtime.errors import Notice, UserError
 from rcf_torch.files.table import read_table
 from rcf_torch.gsl import cli, datasets
 from rcf_torch.gsl.config import Data
 
-pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch._runtime.errors.Notice")
 
 LABELS = np.repeat([0, 1, 2], 20)
 NOISE = np.random.default_rng(0).normal(size=(60, 3))

@@ -9,7 +9,7 @@ import torch
 
 AGREES_WITH_TWIN = """
 import torch, rcf_torch as rcf
-from rcf_torch.engines import native
+from rcf_torch._runtime import native
 torch.manual_seed(0)
 x = torch.randn(600, 5, dtype=torch.float64, requires_grad=True)
 edge_index, weight = rcf.knn_graph(x[:12].detach(), 3)
@@ -50,4 +50,4 @@ def test_without_kernels_it_warns_once_and_works():
 
 @pytest.mark.skipif(os.environ.get("RCF_CUDA") != "ON", reason="the CUDA kernels are optional")
 def test_the_cuda_kernels_were_built():
-    assert run("import _rcf_native.cuda as kernels; kernels.layer").returncode == 0
+    assert run("import _rcf_native.cuda as kernels; kernels.float32.stable_layer").returncode == 0

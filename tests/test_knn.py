@@ -137,9 +137,9 @@ def test_errors_name_the_cause(x, options, message):
 
 @pytest.mark.parametrize("method", EXACT)
 def test_the_twin_calls_no_kernel(method, monkeypatch):
-    monkeypatch.setattr("rcf_torch.engines.native.cpu", object())
+    monkeypatch.setattr("rcf_torch._runtime.native.cpu", object())
     x = torch.randn(30, 4, requires_grad=True)
     rcf.smooth_embeddings(x, 4, method=method, backend="torch").sum().backward()
     assert x.grad.isfinite().all()
-    with pytest.raises(AttributeError, match="sort_rows"):
+    with pytest.raises(AttributeError, match="float32"):
         rcf.knn_graph(x, 4, method=method, backend="native")

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rcf_torch as rcf
-from rcf_torch.errors import Notice, UserError
+from rcf_torch._runtime.errors import Notice, UserError
 
-pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::rcf_torch._runtime.errors.Notice")
 
 
 def test_networkx_keeps_its_labels_and_attributes():

@@ -9,7 +9,7 @@ import scipy.linalg  # noqa: F401
 import threadpoolctl
 import torch
 
-from rcf_torch.engines import blas, cgroups, memory
+from rcf_torch._runtime import blas, cgroups, memory
 
 MB = 2**20
 

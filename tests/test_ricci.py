@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch.testing import assert_close
 
 import rcf_torch as rcf
-from rcf_torch.engines import progress
+from rcf_torch._runtime import progress
 
 
 def ones(edge_index):
@@ -191,6 +191,7 @@ def flow_on_a_rank(rank, port, folder):
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=2)
     flowed = rcf.ricci_flow(torch.load(folder / "graph"), max_iter=4, across_ranks=True)
     torch.save(flowed[:2], folder / str(rank))
+    torch.distributed.destroy_process_group()  # Otherwise its threads can abort the exit.
 
 
 def test_two_ranks_give_one_ranks_result(tmp_path):

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import rcf_torch as rcf
-from rcf_torch.engines import memory, planning, progress
+from rcf_torch._runtime import memory, progress
+from rcf_torch.engines.sparse import planning
 
 FORCE_SPARSE = 1000  # Isolated nodes take any edge list past the dense engine's share.
 
@@ -194,19 +195,20 @@ def test_it_compiles_without_num_nodes_and_with_a_plan(device):
 
 def test_opcheck():
     edge_index, weight = graphs.random_graph(30)
-    _, ends, _, fronts, costs = planning.analyse(edge_index, 30)
+    _, ends, _, plan = planning.analyse(edge_index, 30)
     weight, ops = torch.cat([weight, weight.new_zeros(1)]), torch.ops.rcf_torch
-    torch.library.opcheck(ops.sparse_analysis.default, (edge_index, 30, True))
-    torch.library.opcheck(ops.sparse_components.default, (weight, ends, 30))
-    arguments = weight.requires_grad_(), ends, fronts, costs, 30, None
-    torch.library.opcheck(ops.sparse_resistance.default, arguments)
-    arguments = weight.detach(), weight.detach().square(), *arguments[1:]
+    torch.library.opcheck(ops.sparse_analysis.default, (edge_index, 30, None))
+    for is_native in True, False:
+        torch.library.opcheck(ops.number_edges.default, (edge_index, 30, is_native))
+        torch.library.opcheck(ops.edge_components.default, (weight, ends, 30, is_native))
+    torch.library.opcheck(ops.sparse_resistance.default, (weight.requires_grad_(), ends, plan, 30))
+    arguments = weight.detach(), weight.detach().square(), ends, plan, 30
     torch.library.opcheck(ops.sparse_resistance_backward.default, arguments)
-    graph = weight, ops.sparse_components(weight.detach(), ends, 30), ends, fronts, costs, None
-    torch.library.opcheck(ops.sparse_flow_step.default, (*graph, 0.2, True))
+    graph = weight, ops.edge_components(weight.detach(), ends, 30, True), ends, plan
+    torch.library.opcheck(ops.sparse_stable_step.default, (*graph, 0.2, True))
     torch.library.opcheck(ops.sparse_loss.default, (*graph, None))
     with pytest.raises(IndexError, match="out of range"):
-        ops.sparse_analysis(edge_index, 5, True)
+        ops.sparse_analysis(edge_index, 5, None)
 
 
 def test_a_factor_that_cannot_fit_is_refused_with_its_size(monkeypatch):

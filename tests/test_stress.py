@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import rcf_torch as rcf
-from rcf_torch.engines import knn_edges
+from rcf_torch.engines.points import knn_edges
 
 SHAPES = {
     "star": lambda n: graphs.star(n - 1),
@@ -187,7 +187,7 @@ def test_oversized_input_is_refused_under_a_memory_cap():
 
 WITHIN_ITS_ESTIMATE = """
 import resource, psutil, torch, graphs, rcf_torch as rcf
-from rcf_torch.engines import memory
+from rcf_torch._runtime import memory
 
 def leave_only(needed, purpose):
     cap = psutil.Process().memory_info().vms + int(needed)

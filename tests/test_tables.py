@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 from rcf_torch.files.output import atomically, escaped, unescaped
 from rcf_torch.files.table import read_table
 

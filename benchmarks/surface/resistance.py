@@ -25,11 +25,11 @@ FORMS = {
 
 def operations(edge_index):
     """A front with p pivots and q other nodes takes (p + q)³ - q³."""
-    storage = rcf.Plan(edge_index).storage("auto")
-    if not hasattr(storage.layout, "fronts"):
-        return storage.n**3
-    plan = storage.layout.fronts
-    pivots, rest, _ = plan[2 : 2 + 3 * plan[0]].view(-1, 3).T.double()
+    arranged = rcf.Plan(edge_index).arrange(edge_index, "auto")
+    if arranged.engine.kind != "sparse":
+        return arranged.n**3
+    plan = arranged.engine.plan
+    pivots, rest, _ = plan[3 : 3 + 3 * plan[0]].view(-1, 3).T.double()
     return float(((pivots + rest) ** 3 - rest**3).sum())
 
 

@@ -10,20 +10,25 @@
 
 namespace rcf::cpu {
 
+// Walking down a column of a large front touches a page per row; faulting small pages in and
+// missing the TLB on them costs as much as the arithmetic.
+template <class T>
+void prefer_huge_pages([[maybe_unused]] T* memory, [[maybe_unused]] std::size_t count) {
+#if defined(__linux__)
+  constexpr std::size_t kHugePage = 2 << 20;
+  void* start = memory;
+  std::size_t bytes = count * sizeof(T);
+  if (std::align(kHugePage, kHugePage, start, bytes)) madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+}
+
 template <class T>
 class Buffer {
-  static constexpr std::size_t kHugePage = 2 << 20;
   std::unique_ptr<T[]> memory_;
 
  public:
   explicit Buffer(std::size_t count = 0) : memory_(new T[count]) {
-#if defined(__linux__)
-    // Walking down a column of a large front touches a page per row; faulting small pages in and
-    // missing the TLB on them costs as much as the arithmetic.
-    void* start = memory_.get();
-    std::size_t bytes = count * sizeof(T);
-    if (std::align(kHugePage, kHugePage, start, bytes)) madvise(start, bytes, MADV_HUGEPAGE);
-#endif
+    prefer_huge_pages(data(), count);
   }
 
   T* data() const { return memory_.get(); }

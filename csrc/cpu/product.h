@@ -2,6 +2,8 @@
 // register tile for those so small or thin that BLAS's packing would cost more than the product.
 #pragma once
 
+#include <concepts>
+
 #include "simd.h"
 
 namespace rcf::cpu {
@@ -16,18 +18,18 @@ using Gemm = void(const char*, const char*, const int*, const int*, const int*, 
 template <class T>
 inline Gemm<T>* gemm = nullptr;
 
-template <int Width, int Count, class T>
-RCF_INLINE void product_strip(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape, Store store,
+template <int Width, int Count, class T, class Left>
+RCF_INLINE void product_strip(Matrix<T> c, Left a, Matrix<T> b, Shape shape, Store store,
                               int column) {
   using V = Vector<T, Width>;
   const auto at = [&](int piece) { return At<T, V>{column + piece * Width}; };
   for (int top = 0; top < shape.rows; top += kPanel) {
     V sum[kPanel][Count] = {};
     const T *left = a[top], *right = b[0];
-    for (int k = 0; k < shape.depth; ++k, ++left, right += b.stride) {
+    for (int k = 0; k < shape.depth; ++k, left += a.column_step(), right += b.stride) {
       RCF_UNROLL
       for (int i = 0; i < kPanel; ++i) {
-        const T factor = left[std::ptrdiff_t(i) * a.stride];
+        const T factor = left[i * a.row_step()];
         RCF_UNROLL
         for (int j = 0; j < Count; ++j) sum[i][j] += factor * at(j)(right);
       }
@@ -44,8 +46,8 @@ RCF_INLINE void product_strip(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape
 }
 
 // Covers the columns with strips of Count vectors, then with ever narrower ones.
-template <int Width, int Count, class T>
-RCF_INLINE void product_strips(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape, Store store,
+template <int Width, int Count, class T, class Left>
+RCF_INLINE void product_strips(Matrix<T> c, Left a, Matrix<T> b, Shape shape, Store store,
                                int column) {
   for (; column + Width * Count <= shape.columns; column += Width * Count) {
     product_strip<Width, Count>(c, a, b, shape, store, column);
@@ -54,13 +56,14 @@ RCF_INLINE void product_strips(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shap
   else if constexpr (Width > kPanel) product_strips<Width / 2, 1>(c, a, b, shape, store, column);
 }
 
-template <class T>
-__attribute__((noinline)) void product(Matrix<T> c, Matrix<T> a, Matrix<T> b, Shape shape,
+template <std::floating_point T, class Left>
+__attribute__((noinline)) void product(Matrix<T> c, Left a, Matrix<T> b, Shape shape,
                                        Store store) {
   if (gemm<T> && shape.rows > 32 && shape.columns >= 32 && shape.depth >= 32) {
     const T one = 1, kept = store == Store::kAdd;
-    gemm<T>("N", "N", &shape.columns, &shape.rows, &shape.depth, &one, b.data, &b.stride, a.data,
-            &a.stride, &kept, c.data, &c.stride);
+    const int a_stride = int(a.row_step() * a.column_step());
+    gemm<T>("N", std::is_same_v<Left, Transposed<T>> ? "T" : "N", &shape.columns, &shape.rows, &shape.depth, &one, b.data, &b.stride, a[0],
+            &a_stride, &kept, c.data, &c.stride);
     return;
   }
   for (int k = 0; k < shape.depth; k += kLongestSum, store = Store::kAdd) {

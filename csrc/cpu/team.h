@@ -52,7 +52,7 @@ struct Row {
 
 // The lanes that work along one panel, a 4 × 4 tile at a time.
 template <class T>
-struct Crew {
+struct PanelLanes {
   using V = Vector<T, kPanel>;
 
   template <class F>
@@ -65,10 +65,10 @@ struct Crew {
     RCF_UNROLL
     for (int i = 0; i < Count; ++i) totals[i] = Number{};
     for (; lo < hi; lo += kLongestSum) {
-      std::conditional_t<kPlanes<Number> == 1, V, Dual<V>> lanes[Count] = {};
-      each(lo, smaller(hi, lo + kLongestSum), [&](auto at) { f(at, lanes); });
+      std::conditional_t<kPlanes<Number> == 1, V, Dual<V>> partial[Count] = {};
+      each(lo, smaller(hi, lo + kLongestSum), [&](auto at) { f(at, partial); });
       RCF_UNROLL
-      for (int i = 0; i < Count; ++i) totals[i] += lane_sum(lanes[i]);
+      for (int i = 0; i < Count; ++i) totals[i] += lane_sum(partial[i]);
     }
   }
 
@@ -113,11 +113,11 @@ struct Team {
 
   template <class F>
   __attribute__((flatten, noinline)) void panel(F f) const {
-    f(Crew<T>{});
+    f(PanelLanes<T>{});
   }
 
-  template <class Number>
-  void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
+  template <class Number, class Left>
+  void product(Matrix<Number> c, Left a, Matrix<Number> b, Shape shape,
                Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
     const double work = double(shape.rows) * shape.columns * shape.depth;

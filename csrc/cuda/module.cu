@@ -1,2 +1,3 @@
-// The bindings, compiled by nvcc so that they launch the CUDA kernels.
-#include "../bindings.cpp"
+// The dense kernels, compiled by nvcc.
+#include "../bindings/dense.cpp"
+#include "../bindings/module.cpp"

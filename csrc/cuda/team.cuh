@@ -79,7 +79,7 @@ struct Row {
 
 // The warp that works along one panel.
 template <class T>
-struct Crew {
+struct PanelLanes {
   template <class F>
   RCF_KERNEL void each(int lo, int hi, F f) const {
     RCF_ROLLED
@@ -120,6 +120,12 @@ RCF_KERNEL void load_quad(Matrix<Dual<T>> m, int i, int j, Dual<T> (&quad)[kPane
 }
 
 template <class T>
+RCF_KERNEL void load_quad(Transposed<T> m, int i, int j, T (&quad)[kPanel]) {
+  RCF_UNROLL
+  for (int k = 0; k < kPanel; ++k) quad[k] = m.stored[j + k][i];
+}
+
+template <class T>
 struct Team {
   static constexpr bool kBlocksForCache = false;
 
@@ -153,13 +159,13 @@ struct Team {
 
   template <class F>
   RCF_KERNEL void panel(F f) const {
-    if (threadIdx.x < kWarp) f(Crew<T>{});
+    if (threadIdx.x < kWarp) f(PanelLanes<T>{});
     __syncthreads();
   }
 
   // For one panel of rows. Neighbouring lanes share a column and split its depth between them.
-  template <class Number>
-  RCF_KERNEL void product(Matrix<Number> c, Matrix<Number> a, Matrix<Number> b, Shape shape,
+  template <class Number, class Left>
+  RCF_KERNEL void product(Matrix<Number> c, Left a, Matrix<Number> b, Shape shape,
                           Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
     constexpr int kSlices = 2;

@@ -2,36 +2,36 @@
 // their backward pass.
 #pragma once
 
-#include "graph_jobs.h"
+#include "curvature.h"
+#include "job.h"
 
 namespace rcf {
 
 template <class T>
 struct CurvatureForward {
   const T* weight;
-  T *node, *edge, *resistance, *tape;
+  T *node, *edge_curvature, *resistance, *tape;
   int n;
 
   double work() const { return sweep_work(n); }
 
   template <class Team>
-  RCF_INLINE Flow<T> take(Arena<T>& arena) const {
-    return Flow<T>::template take<Team>(arena, n, tape);
+  RCF_INLINE DenseCurvature<T> take(Arena<T>& arena) const {
+    return DenseCurvature<T>::template take<Team>(arena, n);
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
-    flow.tape += graph * record_size<FlowRecord>(n);
-    const FlowRecord<T> now = flow.record(0);
+  RCF_KERNEL void run(Team& team, std::size_t graph, const DenseCurvature<T>& curvature) const {
+    const auto now = record_at<CurvatureRecord>(tape, graph, n);
     copy_edges(team, nth_square(weight, graph, n), now.weight, n);
-    flow.measure_nodes(team, now);
+    curvature.measure_nodes(team, now);
     team.rows(n, [&](int i, auto row) {
       row.put(node[graph * n + i], now.node[i]);
       row.each([&](auto at) {
-        const auto edges = edges_at(now, i, at);
-        at.store(nth_square(edge, graph, n) + i * n, edges.curvature());
+        const auto edge = now.edge(i, at);
+        at.store(nth_square(edge_curvature, graph, n) + i * n, edge.curvature());
         at.store(nth_square(resistance, graph, n) + i * n,
-                 only(edges.exist(), at(now.resistance, i)));
+                 only(edge.exists(), at(now.resistance, i)));
       });
     });
   }
@@ -45,7 +45,7 @@ struct CurvatureBackward {
   int n;
 
   struct Room {
-    Flow<Dual<T>> flow;
+    DenseCurvature<Dual<T>> curvature;
     Matrix<T> by_resistance;
   };
 
@@ -53,23 +53,22 @@ struct CurvatureBackward {
 
   template <class Team>
   RCF_INLINE Room take(Arena<T>& arena) const {
-    return {Flow<Dual<T>>::template take<Team>(arena, n, tape),
+    return {DenseCurvature<Dual<T>>::template take<Team>(arena, n),
             arena.matrix(by_resistance ? n : 0, n)};
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t graph, Room room) const {
-    room.flow.tape += graph * record_size<FlowRecord>(n);
+  RCF_KERNEL void run(Team& team, std::size_t graph, const Room& room) const {
     const Matrix<T> out{nth_square(gradient, graph, n), n};  // It holds by_edge until the end.
     if (by_edge) copy_edges(team, nth_square(by_edge, graph, n), out, n);
     if (by_resistance) copy_edges(team, nth_square(by_resistance, graph, n), room.by_resistance, n);
-    room.flow.pull_back(
-        team, room.flow.record(0),
-        [&](int i, auto at, auto edges) {
+    room.curvature.pull_back(
+        team, record_at<CurvatureRecord>(tape, graph, n),
+        [&](int i, auto at, auto edge) {
           const auto twice = [&](const T* given, Matrix<T> part) {
-            return given ? only(edges.exist(), 2 * at(part, i)) : at.all(0);
+            return given ? only(edge.exists(), 2 * at(part, i)) : at.all(0);
           };
-          auto by = edges.through(twice(by_edge, out), at.all(0));
+          auto by = edge.pull_back(twice(by_edge, out), at.all(0));
           by.resistance += twice(by_resistance, room.by_resistance);
           // A node's gradient is the sum along its row, so its own can go on the diagonal.
           if (by_node) by.ends += only(at.index() == T(i), at.all(by_node[graph * n + i]));

@@ -2,7 +2,9 @@
 // graph and the matrix that mixes its rows, (I + λW) / (1 + λ Σ W).
 #pragma once
 
-#include "graph_jobs.h"
+#include "flow_tape.h"
+#include "job.h"
+#include "largest.h"
 #include "neighbours.h"
 
 namespace rcf {
@@ -18,58 +20,46 @@ struct LayerRecord {
   }
 };
 
-template <class Number>
+template <class Flow, class T>
 struct LayerRoom {
-  using T = Real<Number>;
-  LayerRecord<T> tape;
-  Flow<Number> flow;
+  LayerRecord<T> record;
+  Flow flow;
 
   template <class Team>
-  static RCF_INLINE LayerRoom take(Arena<T>& arena, T* memory, int n, int slots, int steps,
-                                   double eta) {
+  static RCF_INLINE LayerRoom take(Arena<T>& arena, T* memory, int n, int slots,
+                                   FlowOptions options) {
     Tape<T> tape{memory, n};
-    const auto record = LayerRecord<T>::take(tape);
-    const FlowOptions options{steps, eta, false, true};
-    return {record, Flow<Number>::template take<Team>(arena, n, options, tape.next(), slots)};
+    LayerRoom room{LayerRecord<T>::take(tape), Flow::template take<Team>(arena, n, options)};
+    room.flow.steps.start = tape.next(), room.flow.steps.slots = slots;
+    return room;
   }
-
-  // The flow keeps the components as they are, so any record has them.
-  RCF_INLINE T* component() const { return flow.record(0).component; }
 };
 
-template <class T>
+template <template <class, bool> class Rule, class T>
 struct LayerForward {
+  using Room = LayerRoom<Rule<T, false>, T>;
   const T *rows, *gram;
   T *graph, *mixing, *tape;
-  int n, dimensions, slots, k, steps;
-  double eta, lam;
+  int n, dimensions, slots, k;
+  double lam;
+  FlowOptions options;
 
-  double work() const { return (steps + 1) * sweep_work(n); }
+  double work() const { return (options.steps + 1) * sweep_work(n); }
 
   template <class Team>
-  RCF_INLINE LayerRoom<T> take(Arena<T>& arena) const {
-    return LayerRoom<T>::template take<Team>(arena, tape, n, slots, steps, eta);
+  RCF_INLINE Room take(Arena<T>& arena) const {
+    return Room::template take<Team>(arena, tape, n, slots, options);
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t, const LayerRoom<T>& room) const {
-    const Flow<T>& flow = room.flow;
+  RCF_KERNEL void run(Team& team, std::size_t, const Room& room) const {
+    const auto& flow = room.flow;
     const Matrix<T> weight{graph, n};
-    T *const component = room.component(), *const by_node = flow.by_node[0];
-    room.tape.neighbours.connect(team, {rows, dimensions}, gram, k, flow.weights(0, weight));
-    if (steps == 0) {
-      flow.network.load(team, weight);
-      flow.network.reduce(team, component);
-    }
+    room.record.neighbours.connect(team, {rows, dimensions}, gram, k, flow.steps.weights(0, weight));
     flow.forward(team, weight);
 
-    T* const largest = flow.by_component[0];
-    team.rows(n, [&](int i, auto row) {
-      row.put(by_node[i], row.max([&](auto at) { return at(weight, i); }));
-    });
-    team.rows(n, [&](int i, auto row) {
-      if (component[i] == T(i)) row.put(largest[i], component_max(row, component, i, by_node));
-    });
+    const T *const component = flow.component(), *const largest = flow.statistics().of_component[0];
+    find_largest(team, n, weight, component, flow.statistics());
     team.rows(n, [&](int i, auto row) {
       const Divisor<T> top(largest[int(component[i])]);
       const T degree = row.sum([&](auto at) {
@@ -81,46 +71,48 @@ struct LayerForward {
       row.each([&](auto at) {
         at.store(mixing + i * n, at.index() == T(i) ? at.all(own) : own * T(lam) * at(weight, i));
       });
-      row.put(room.tape.degree[i], degree);
+      row.put(room.record.degree[i], degree);
     });
   }
 };
 
 // `graph_gradient` and `incoming`, the gradient of the mixed rows, may be null. `springs`, times
 // the centred rows, is their gradient, but for the part that is added to `gradient` here.
-template <class T>
+template <template <class, bool> class Rule, class T>
 struct LayerBackward {
+  using Room = LayerRoom<Rule<T, true>, T>;
   const T *rows, *graph, *mixing, *graph_gradient, *incoming;
   T *mixing_gradient, *tape, *springs, *gradient;
-  int n, dimensions, slots, steps;
-  double eta, lam;
+  int n, dimensions, slots;
+  double lam;
+  FlowOptions options;
 
-  double work() const { return (3 * steps + 1) * sweep_work(n); }
+  double work() const { return (3 * options.steps + 1) * sweep_work(n); }
 
   template <class Team>
-  RCF_INLINE LayerRoom<Dual<T>> take(Arena<T>& arena) const {
-    return LayerRoom<Dual<T>>::template take<Team>(arena, tape, n, slots, steps, eta);
+  RCF_INLINE Room take(Arena<T>& arena) const {
+    return Room::template take<Team>(arena, tape, n, slots, options);
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t, const LayerRoom<Dual<T>>& room) const {
-    const Flow<Dual<T>>& flow = room.flow;
-    const Matrix<T> credit{springs, n}, one_way = flow.network.values();
+  RCF_KERNEL void run(Team& team, std::size_t, const Room& room) const {
+    const auto& flow = room.flow;
+    const Matrix<T> by_log_weight{springs, n}, one_way = flow.spare_matrix();
     if (incoming) refine_close_pairs(team, room);
     team.rows(n, [&](int i, auto row) {
       const auto by_mixing = [&](auto at) { return at(mixing_gradient + i * n); };
       const T average = row.sum([&](auto at) { return by_mixing(at) * at(mixing + i * n); });
-      const T rate = T(lam) / (1 + T(lam) * room.tape.degree[i]);
+      const T rate = T(lam) / (1 + T(lam) * room.record.degree[i]);
       row.each([&](auto at) {
         auto by_graph = rate * (by_mixing(at) - average);
         if (graph_gradient) by_graph += at(graph_gradient + i * n);
         at.store(one_way, i, by_graph * at(graph + i * n));
       });
     });
-    team.pairs(n, [&](int i, int j) { credit[i][j] = one_way[i][j] + one_way[j][i]; });
-    charge_largest(team, room, credit);
-    flow.backward(team, credit);
-    room.tape.neighbours.backward(team, {rows, dimensions}, credit, flow.by_node[0],
+    team.pairs(n, [&](int i, int j) { by_log_weight[i][j] = one_way[i][j] + one_way[j][i]; });
+    charge_largest(team, n, graph, flow.component(), flow.statistics(), by_log_weight);
+    flow.backward(team, by_log_weight);
+    room.record.neighbours.backward(team, {rows, dimensions}, by_log_weight, flow.statistics().of_node[0],
                                   {gradient, dimensions});
   }
 
@@ -128,11 +120,11 @@ struct LayerBackward {
   // Only the differences along a row of the mixing matrix's gradient count. So a row is taken
   // relative to its diagonal, which lets close pairs keep their digits.
   template <class Team>
-  RCF_KERNEL void refine_close_pairs(Team& team, const LayerRoom<Dual<T>>& room) const {
-    const Neighbours<T>& neighbours = room.tape.neighbours;
+  RCF_KERNEL void refine_close_pairs(Team& team, const Room& room) const {
+    const Neighbours<T>& neighbours = room.record.neighbours;
     const Samples<const T> x{rows, dimensions}, by_mixed{incoming, dimensions};
     const Matrix<T> by_mixing{mixing_gradient, n};
-    T* const diagonal = room.flow.by_node[0];
+    T* const diagonal = room.flow.statistics().of_node[0];
     team.items(n, [&](int i) { diagonal[i] = by_mixing[i][i]; });
     team.rows(n, [&](int i, auto row) {
       if (neighbours.close_count[i] == 0) return;
@@ -144,30 +136,6 @@ struct LayerBackward {
         });
         row.put(by_mixing[i][j], exact, j);
       });
-    });
-  }
-
-  // Every weight of a component was divided by its largest, which therefore owes all their credit.
-  template <class Team>
-  RCF_KERNEL void charge_largest(Team& team, const LayerRoom<Dual<T>>& room,
-                                 Matrix<T> credit) const {
-    T *const total = room.flow.by_node[0], *const ties = room.flow.by_node[1];
-    T *const owed = room.flow.by_component[0], *const component = room.component();
-    const auto if_largest = [&](int i, auto at, T value) {
-      return only(ties_with(at(graph + i * n), T(1)), at.all(value));
-    };
-    team.rows(n, [&](int i, auto row) {
-      row.put(total[i], row.sum([&](auto at) { return at(credit, i); }));
-      row.put(ties[i], row.sum([&](auto at) { return if_largest(i, at, 1); }));
-    });
-    team.rows(n, [&](int i, auto row) {
-      if (component[i] != T(i)) return;
-      const T debtors = larger(T(1), component_sum(row, component, i, ties));
-      row.put(owed[i], component_sum(row, component, i, total) / debtors);
-    });
-    team.rows(n, [&](int i, auto row) {
-      const T debt = owed[int(component[i])];
-      row.each([&](auto at) { at.store(credit, i, at(credit, i) - if_largest(i, at, debt)); });
     });
   }
 };

@@ -1,17 +1,16 @@
 // The curvature loss of each of a batch of matrices, and its backward pass.
 #pragma once
 
-#include "graph_jobs.h"
+#include "curvature.h"
+#include "job.h"
 
 namespace rcf {
 
-// κ over the mean weighted degree, less the target; a target of NaN stands for the mean.
 // The loss keeps a component's mean degree where a flow keeps its scale.
 template <class T, class V>
-RCF_INLINE V loss_error(const FlowRecord<T>& now, int i, Edges<V> edges, T target) {
+RCF_INLINE V loss_error(const CurvatureRecord<T>& now, int i, EdgeCurvature<V> edge, T target) {
   const int root = int(now.component[i]);
-  const T goal = target == target ? target * now.scale[root] : now.mean[root];
-  return only(edges.exist(), (edges.curvature() - goal) / now.scale[root]);
+  return edge.loss_error(target, now.mean[root], now.scale[root]);
 }
 
 template <class T>
@@ -24,19 +23,18 @@ struct LossForward {
   double work() const { return sweep_work(n); }
 
   template <class Team>
-  RCF_INLINE Flow<T> take(Arena<T>& arena) const {
-    return Flow<T>::template take<Team>(arena, n, tape);
+  RCF_INLINE DenseCurvature<T> take(Arena<T>& arena) const {
+    return DenseCurvature<T>::template take<Team>(arena, n);
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t graph, Flow<T> flow) const {
-    flow.tape += graph * record_size<FlowRecord>(n);
-    const FlowRecord<T> now = flow.record(0);
+  RCF_KERNEL void run(Team& team, std::size_t graph, const DenseCurvature<T>& curvature) const {
+    const auto now = record_at<CurvatureRecord>(tape, graph, n);
     copy_edges(team, nth_square(weight, graph, n), now.weight, n);
-    flow.measure(team, now);
+    curvature.measure(team, now, true);
 
-    T *const count = flow.by_node[0], *const degree = flow.by_node[1],
-             *const error = flow.by_node[2];
+    T *const count = curvature.statistics.of_node[0], *const degree = curvature.statistics.of_node[1],
+             *const error = curvature.statistics.of_node[2];
     team.rows(n, [&](int i, auto row) {
       row.put(degree[i], row.sum([&](auto at) { return at(now.weight, i); }));
     });
@@ -47,7 +45,7 @@ struct LossForward {
     });
     team.rows(n, [&](int i, auto row) {
       row.put(error[i], row.sum([&](auto at) {
-        const auto own = loss_error(now, i, edges_at(now, i, at), T(target));
+        const auto own = loss_error(now, i, now.edge(i, at), T(target));
         return own * own;
       }));
     });
@@ -70,42 +68,41 @@ struct LossBackward {
   double work() const { return 3 * sweep_work(n); }
 
   template <class Team>
-  RCF_INLINE Flow<Dual<T>> take(Arena<T>& arena) const {
-    return Flow<Dual<T>>::template take<Team>(arena, n, tape);
+  RCF_INLINE DenseCurvature<Dual<T>> take(Arena<T>& arena) const {
+    return DenseCurvature<Dual<T>>::template take<Team>(arena, n);
   }
 
   template <class Team>
-  RCF_KERNEL void run(Team& team, std::size_t graph, Flow<Dual<T>> flow) const {
-    flow.tape += graph * record_size<FlowRecord>(n);
-    const FlowRecord<T> now = flow.record(0);
+  RCF_KERNEL void run(Team& team, std::size_t graph, const DenseCurvature<Dual<T>>& curvature) const {
+    const auto now = record_at<CurvatureRecord>(tape, graph, n);
     const T factor = 4 * incoming[graph] / entries[graph];
-    const auto by_curvature = [&](int i, auto edges) {
-      const auto error = loss_error(now, i, edges, T(target));
-      return only(edges.exist(), factor * error / now.scale[int(now.component[i])]);
+    const auto by_curvature = [&](int i, auto edge) {
+      const auto error = loss_error(now, i, edge, T(target));
+      return only(edge.exists(), factor * error / now.scale[int(now.component[i])]);
     };
 
-    T *const moment = flow.by_node[1], *const degree = flow.by_node[2];
+    T *const by_log_scale = curvature.statistics.of_node[1], *const degree = curvature.statistics.of_node[2];
     team.rows(n, [&](int i, auto row) {
       T sums[2];
       row.sums(sums, [&](auto at, auto* sum) {
-        const auto edges = edges_at(now, i, at);
-        sum[0] += by_curvature(i, edges) * edges.curvature(), sum[1] += edges.weight;
+        const auto edge = now.edge(i, at);
+        sum[0] += by_curvature(i, edge) * edge.curvature(), sum[1] += edge.weight;
       });
-      row.put(moment[i], sums[0]);
+      row.put(by_log_scale[i], sums[0]);
       row.put(degree[i], sums[1]);
     });
-    T* const through_degree = flow.by_component[0];
+    T* const through_degree = curvature.statistics.of_component[0];
     team.rows(n, [&](int i, auto row) {
       if (now.component[i] != T(i)) return;
       const T total = component_sum(row, now.component, i, degree);
-      row.put(through_degree[i], -component_sum(row, now.component, i, moment) / total);
+      row.put(through_degree[i], -component_sum(row, now.component, i, by_log_scale) / total);
     });
 
     T* const out = nth_square(gradient, graph, n);
-    flow.pull_back(
+    curvature.pull_back(
         team, now,
-        [&](int i, auto at, auto edges) {
-          return edges.through(by_curvature(i, edges), at.all(0));
+        [&](int i, auto at, auto edge) {
+          return edge.pull_back(by_curvature(i, edge), at.all(0));
         },
         [&](int i, auto at, auto weight, auto by_weight) {
           const auto both = by_weight + through_degree[int(now.component[i])];

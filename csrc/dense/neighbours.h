@@ -1,7 +1,7 @@
 // The k-nearest-neighbour graph of a mini-batch, from its Gram matrix, and its backward pass.
 #pragma once
 
-#include "network.h"
+#include "graph.h"
 #include "tape.h"
 
 namespace rcf {
@@ -73,13 +73,13 @@ struct Neighbours {
     });
   }
 
-  // Turns the credit of the edges into the matrix that, times the centred rows, is their gradient.
+  // Turns the gradient of log w into the matrix that, times the centred rows, is their gradient.
   // The part of the close pairs is added to `gradient` instead. `pull` is room for n reals.
   template <class Team>
-  RCF_KERNEL void backward(Team& team, Samples<const T> rows, Matrix<T> credit, T* pull,
+  RCF_KERNEL void backward(Team& team, Samples<const T> rows, Matrix<T> by_log_weight, T* pull,
                            Samples<T> gradient) const {
     const auto unclamped = [&](int i, auto at, auto value) {
-      return only(exponent(i, at) < kLargestExponent, at(credit, i) * value);
+      return only(exponent(i, at) < kLargestExponent, at(by_log_weight, i) * value);
     };
     team.rows(n, [&](int i, auto row) {
       const T sum = row.sum([&](auto at) { return unclamped(i, at, exponent(i, at)); });
@@ -92,12 +92,12 @@ struct Neighbours {
             only(gap <= radius[i], at.all(pull[i])) + only(gap <= at(radius), at(pull));
         const auto by_exponent = unclamped(i, at, sharpness[i] * at(sharpness));
         const auto spring = only(gap > 0, 2 * (by_bandwidth - by_exponent));
-        at.store(credit, i, -spring);
+        at.store(by_log_weight, i, -spring);
         return spring;
       });
-      row.put(credit[i][i], sum, i);
+      row.put(by_log_weight[i][i], sum, i);
     });
-    pull_close_pairs(team, rows, credit, gradient);
+    pull_close_pairs(team, rows, by_log_weight, gradient);
   }
 
  private:

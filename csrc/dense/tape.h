@@ -43,4 +43,11 @@ RCF_INLINE std::size_t record_size(int n) {
   return (std::size_t(tape.matrices) * n + tape.vectors) * n;
 }
 
+// One of the records that fill a tape.
+template <template <class> class Record, class T>
+RCF_INLINE Record<T> record_at(T* start, std::size_t index, int n) {
+  Tape<T> tape{start + index * record_size<Record>(n), n};
+  return Record<T>::take(tape);
+}
+
 }  // namespace rcf

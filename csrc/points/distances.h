@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../cpu/team.h"
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 
 namespace rcf::points {
 
@@ -13,11 +13,13 @@ struct Pairs {
   const std::int64_t* ends;  // (2, count)
   std::size_t count;
 
-  void measure(T* distance, int threads) const {
+  // With other rows `y` it gives Σ (x_a - x_b)(y_a - y_b).
+  void measure(const T* y, T* distance, int threads) const {
     in_parts(count, threads, [&](std::size_t lo, std::size_t hi) {
       for (std::size_t p = lo; p < hi; ++p) {
         const T *a = x + end(p, 0) * dimensions, *b = x + end(p, 1) * dimensions;
-        distance[p] = along().sum([&](auto at) { return (at(a) - at(b)) * (at(a) - at(b)); });
+        const T *c = y + (a - x), *d = y + (b - x);
+        distance[p] = along().sum([&](auto at) { return (at(a) - at(b)) * (at(c) - at(d)); });
       }
     });
   }

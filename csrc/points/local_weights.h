@@ -4,7 +4,7 @@
 
 #include "../cpu/team.h"
 #include "../dense/neighbours.h"
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 
 namespace rcf::points {
 
@@ -15,7 +15,7 @@ class LocalWeights {
   struct Point {
     double total, count;            // over the edges that it chose
     double sharpness, sensitivity;  // 1/σ, and d log σ / d distance of one of them
-    double credit;
+    double by_log_weight;
   };
 
   const T *distance_, *votes_;
@@ -55,12 +55,12 @@ class LocalWeights {
       return is_free ? -sharpness(e) * incoming[e] * weight[e] : 0;
     };
     for (int e = 0; e < edges_; ++e) {
-      const double credit = through_exponent(e) * distance_[e];
-      end(e, 0).credit += credit, end(e, 1).credit += credit;
+      const double by_log_weight = through_exponent(e) * distance_[e];
+      end(e, 0).by_log_weight += by_log_weight, end(e, 1).by_log_weight += by_log_weight;
     }
     for (int e = 0; e < edges_; ++e) {
       const auto through_bandwidth = [&](int side) {
-        return vote(e, side) * end(e, side).credit * end(e, side).sensitivity;
+        return vote(e, side) * end(e, side).by_log_weight * end(e, side).sensitivity;
       };
       by_distance[e] = T(through_exponent(e) - through_bandwidth(0) - through_bandwidth(1));
     }

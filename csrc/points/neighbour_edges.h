@@ -1,7 +1,7 @@
 // From the neighbours that each point chose to undirected edges. The twin is in knn_edges.py.
 #pragma once
 
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 
 namespace rcf::points {
 

@@ -2,7 +2,7 @@
 // whatever order they came in, and equal points lie side by side.
 #pragma once
 
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 #include "../star_mesh/number.h"
 
 namespace rcf::points {

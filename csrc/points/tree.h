@@ -5,7 +5,7 @@
 #pragma once
 
 #include "../cpu/team.h"
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 
 namespace rcf::points {
 

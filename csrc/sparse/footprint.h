@@ -12,18 +12,16 @@ class Footprint {
   double held_ = 0, peak_ = 0;
 
  public:
-  // In reals, for one plane: all shares, and the most matrices that are alive together.
-  static double numbers(const Plan& plan, int threads) {
-    double shares = 0;
-    for (int f = 0; f < plan.front_count; ++f) shares += double(plan.fronts[f].share_count());
-    return shares + Footprint(plan).replay(Schedule(plan, threads), threads);
+  // In reals, for one plane: the most matrices that are alive together.
+  static double numbers(const Plan& plan, int threads, bool goes_up) {
+    return Footprint(plan).replay(Schedule(plan, threads), threads, goes_up);
   }
 
  private:
   explicit Footprint(const Plan& plan)
       : plan_(plan), children_(plan.children()), unread_(plan.front_count) {}
 
-  double replay(const Schedule& schedule, int threads) {
+  double replay(const Schedule& schedule, int threads, bool goes_up) {
     // The runs are replayed one by one, while each other thread may be at the peak of another.
     double largest_rise = 0;
     const auto each_run = [&](auto visit) {
@@ -38,6 +36,7 @@ class Footprint {
       for (int f = run.first; f < run.end; ++f) down(f);
     });
     for (const int f : schedule.top) down(f);
+    if (!goes_up) return peak_;
     for (auto f = schedule.top.rbegin(); f != schedule.top.rend(); ++f) up(*f);
     each_run([&](Schedule::Run run) {
       for (int f = run.end - 1; f >= run.first; --f) up(f);

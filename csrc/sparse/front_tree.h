@@ -6,14 +6,14 @@
 
 namespace rcf::sparse {
 
-// It borrows the pattern.
+// It borrows the graph.
 struct FrontTree : Fronts {
-  const Pattern& pattern;
+  const SimpleGraph& graph;
   Ints order;  // the nodes, front by front
 
-  FrontTree(const Pattern& pattern, const Ints& elimination_order)
-      : Fronts{{}, pattern.edges()}, pattern(pattern), order(elimination_order) {
-    check_permutation(pattern.nodes);
+  FrontTree(const SimpleGraph& graph, const Ints& elimination_order)
+      : Fronts{{}, graph.nodes, graph.edges()}, graph(graph), order(elimination_order) {
+    check_permutation(graph.nodes);
     Ints parent = elimination_tree();
     postorder(parent);
     group(parent, later_neighbours(parent));
@@ -28,21 +28,22 @@ struct FrontTree : Fronts {
   void write_plan(const PlanOutput& out) const {
     const PlanView<int> plan = out.start(*this);
     const Lists children = plan.children();
-    const auto starts = plan.rest_starts();
+    const auto starts = plan.starts(&FrontShape::rest);
+    std::ranges::copy(order, plan.nodes);
     const Ints position = positions();
-    const Lists edges_from = Lists::grouped(pattern.nodes, [&](auto add) {
+    const Lists edges_from = Lists::grouped(graph.nodes, [&](auto add) {
       for (int e = 0; e < edges; ++e)
-        add(std::min(position[pattern.low[e]], position[pattern.high[e]]), e);
+        add(std::min(position[graph.low[e]], position[graph.high[e]]), e);
     });
     const auto far_end = [&](int e) {
-      return std::max(position[pattern.low[e]], position[pattern.high[e]]);
+      return std::max(position[graph.low[e]], position[graph.high[e]]);
     };
     // A front lists the positions of its later nodes here, until its parent turns them into rows.
     const auto rest_of = [&](int f) {
       return std::span(plan.in_parent + starts[f], plan.in_parent + starts[f + 1]);
     };
 
-    Ints row(pattern.nodes), seen_by(pattern.nodes, -1), renumbered(edges + 1, edges);
+    Ints row(graph.nodes), seen_by(graph.nodes, -1), renumbered(edges + 1, edges);
     for (int f = 0, lo = 0; f < plan.front_count; lo += plan.fronts[f++].pivots) {
       const int hi = lo + plan.fronts[f].pivots;
       const int first = plan.first_edge[f] = edges_from.starts[lo], last = edges_from.starts[hi];
@@ -60,12 +61,12 @@ struct FrontTree : Fronts {
         for (int& j : rest_of(child)) j = row[j];
       }
       for (int i = first; i < last; ++i) {
-        const int e = edges_from.items[i], a = pattern.low[e], b = pattern.high[e];
-        plan.places[i] = {row[std::min(position[a], position[b])], row[far_end(e)]};
+        const int e = edges_from.items[i], a = graph.low[e], b = graph.high[e];
+        plan.cells[i] = {row[std::min(position[a], position[b])], row[far_end(e)]};
         renumbered[e] = i, out.set_ends(i, edges, a, b);
       }
     }
-    std::ranges::transform(pattern.edge_of, out.edge_of, [&](int e) { return renumbered[e]; });
+    std::ranges::transform(graph.edge_of, out.edge_of, [&](int e) { return renumbered[e]; });
   }
 
  private:
@@ -80,7 +81,7 @@ struct FrontTree : Fronts {
   // The positions of the neighbours on one side of position j. A branch would fail half the time.
   std::span<const int> neighbours(int j, auto is_on_side, const Ints& position, Ints& found) const {
     int* end = found.data();
-    for (const int u : pattern.neighbours[order[j]]) {
+    for (const int u : graph.neighbours[order[j]]) {
       *end = position[u], end += is_on_side(position[u], j);
     }
     return {found.data(), end};
@@ -89,9 +90,9 @@ struct FrontTree : Fronts {
   // By position in `order`: the first later node that each one touches after fill (Liu, 1986).
   Ints elimination_tree() const {
     const Ints position = positions();
-    Ints parent(pattern.nodes, -1), found(pattern.nodes);
-    DisjointSets subtrees(pattern.nodes);
-    for (int j = 0; j < pattern.nodes; ++j) {
+    Ints parent(graph.nodes, -1), found(graph.nodes);
+    DisjointSets subtrees(graph.nodes);
+    for (int j = 0; j < graph.nodes; ++j) {
       for (const int i : neighbours(j, std::less{}, position, found)) {
         const int root = subtrees.find(i);
         if (root != j) parent[root] = j, subtrees.join(root, j);
@@ -122,9 +123,9 @@ struct FrontTree : Fronts {
   // subtrees (Gilbert, Ng and Peyton, 1994).
   Ints later_neighbours(const Ints& parent) const {
     const Ints position = positions();
-    Ints count(pattern.nodes), last_start(pattern.nodes, -1), found(pattern.nodes);
-    DisjointSets finished(pattern.nodes);
-    for (int j = 0; j < pattern.nodes; ++j) {
+    Ints count(graph.nodes), last_start(graph.nodes, -1), found(graph.nodes);
+    DisjointSets finished(graph.nodes);
+    for (int j = 0; j < graph.nodes; ++j) {
       for (const int i : neighbours(j, std::greater{}, position, found)) {
         ++count[j];
         --count[last_start[i] < 0 ? i : finished.find(last_start[i])];

@@ -16,7 +16,7 @@ struct FrontShape {
   int size() const { return padded_pivots() + round_up(rest, kPanel); }
   int stride() const { return front_stride(size()); }
   std::size_t share_count() const { return std::size_t(padded_pivots()) * stride(); }
-  std::size_t matrix_count() const { return std::size_t(size()) * stride(); }
+  std::size_t matrix_count() const { return std::size_t(size() + 1) * stride(); }  // with ground
   std::size_t means_count() const {
     return std::size_t(top_block<cpu::Team<float>>(size())) * stride();
   }
@@ -30,7 +30,7 @@ struct FrontShape {
 
 struct Fronts {
   std::vector<FrontShape> fronts;  // children first, and each subtree in one run
-  int edges = 0;
+  int nodes = 0, edges = 0;
 
   double cycles() const {
     double total = 0;

@@ -3,30 +3,31 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
+#include <tuple>
 
-#include "pattern.h"
+#include "simple_graph.h"
 
 namespace rcf::sparse {
 
-struct Listing {
-  int ways = 0;  // 1 if each edge is listed once, 2 if each is in both directions, and else 0
-  double smallest = std::numeric_limits<double>::infinity(), largest = 0;
-};
-
-// Self-loops, repeats, weights that are not positive and directions that disagree all give 0 ways.
+// For a list with each edge once, or each once in both directions: the entries of an edge, the
+// smallest weight and the largest. Nothing if there are self-loops, repeats, weights that are not
+// positive, or directions that disagree.
 template <class T>
-Listing inspect_listing(const std::int64_t* source, const std::int64_t* place, const T* weight,
-                        int entries, int places, double tolerance) {
+std::optional<std::tuple<int, double, double>> inspect_listing(const std::int64_t* source,
+                                                               const std::int64_t* edge_of,
+                                                               const T* weight, int entries,
+                                                               int edges, double tolerance) {
   constexpr int kUnseen = -1, kPaired = -2;
   const std::int64_t* target = source + entries;
-  Ints first(places, kUnseen);
-  Listing found;
-  int pairs = 0;
+  Ints first(edges, kUnseen);
+  double smallest = std::numeric_limits<double>::infinity(), largest = 0;
+  int paired = 0;
   for (int e = 0; e < entries; ++e) {
     const double own = weight[e];
-    int& other = first[checked_node(place[e], places)];
+    int& other = first[checked_node(edge_of[e], edges)];
     if (source[e] == target[e] || !(own > 0 && std::isfinite(own)) || other == kPaired) return {};
-    found.smallest = std::min(found.smallest, own), found.largest = std::max(found.largest, own);
+    smallest = std::min(smallest, own), largest = std::max(largest, own);
     if (other == kUnseen) {
       other = e;
       continue;
@@ -34,10 +35,10 @@ Listing inspect_listing(const std::int64_t* source, const std::int64_t* place, c
     const double back = weight[other];
     if (source[other] == source[e] || std::abs(own - back) > tolerance * std::max(own, back))
       return {};
-    other = kPaired, ++pairs;
+    other = kPaired, ++paired;
   }
-  found.ways = pairs == 0 ? 1 : 2 * pairs == entries ? 2 : 0;
-  return found;
+  if (paired != 0 && 2 * paired != entries) return {};
+  return std::tuple(paired ? 2 : 1, smallest, largest);
 }
 
 }  // namespace rcf::sparse

@@ -7,13 +7,13 @@
 
 #include <cmath>
 
-#include "pattern.h"
+#include "simple_graph.h"
 
 namespace rcf::sparse {
 
 class MinimumDegree {
  public:
-  static Ints order(const Pattern& pattern) { return MinimumDegree(pattern).run(); }
+  static Ints order(const SimpleGraph& graph) { return MinimumDegree(graph).run(); }
 
  private:
   // A component this small becomes one dense front in any order.
@@ -44,29 +44,29 @@ class MinimumDegree {
   std::int64_t comparison_ = 0, patience_;
   int remaining_ = 0, least_score_ = 0, pivot_ = 0;
 
-  explicit MinimumDegree(const Pattern& pattern)
-      : n_(pattern.nodes),
+  explicit MinimumDegree(const SimpleGraph& graph)
+      : n_(graph.nodes),
         nodes_(n_),
         cliques_(n_),
-        links_(pattern.neighbours.items),
+        links_(graph.neighbours.items),
         by_score_(n_ + 1, -1),
         by_hash_(n_, -1),
         next_merged_(n_, -1),
         last_merged_(n_),
         listed_(n_),
-        patience_(kPatience * (std::int64_t(pattern.edges()) + n_)) {
+        patience_(kPatience * (std::int64_t(graph.edges()) + n_)) {
     std::iota(last_merged_.begin(), last_merged_.end(), 0);
     DisjointSets components(n_);
-    for (int e = 0; e < pattern.edges(); ++e) components.join(pattern.low[e], pattern.high[e]);
+    for (int e = 0; e < graph.edges(); ++e) components.join(graph.low[e], graph.high[e]);
     Ints component_size(n_);
     for (int v = 0; v < n_; ++v) ++component_size[components.find(v)];
 
     // A hub would be scanned once for each of its neighbours, only to come last anyway.
-    const double hub = std::max(2 * std::sqrt(n_), 20.0 * pattern.edges() / std::max(n_, 1));
+    const double hub = std::max(2 * std::sqrt(n_), 20.0 * graph.edges() / std::max(n_, 1));
     for (int v = 0; v < n_; ++v) {
       Node& node = nodes_[v];
-      node.start = pattern.neighbours.starts[v];
-      node.plain = node.length = node.degree = node.score = int(pattern.neighbours[v].size());
+      node.start = graph.neighbours.starts[v];
+      node.plain = node.length = node.degree = node.score = int(graph.neighbours[v].size());
       if (component_size[components.find(v)] <= kSmallComponent) node.size = 0, order_.push_back(v);
       else if (node.degree > hub) node.size = 0, last_.push_back(v);
       else ++remaining_, enqueue(v);

@@ -1,98 +1,116 @@
-// The resistances of a sparse graph's edges: the dense sweeps, run over a tree of fronts.
+// The dense sweeps, run over a tree of fronts.
 //
 // On the way down a front collects its own edges and the fill that its children left. On the way up
-// it takes the resistances among its later nodes, which form a clique, from its parent.
+// it takes the results among its later nodes, which form a clique, from its parent.
 #pragma once
 
-#include <memory>
-
-#include "../cpu/buffer.h"
-#include "../cpu/team.h"
-#include "schedule.h"
+#include "traversal.h"
 
 namespace rcf::sparse {
 
-// With real numbers `result` gets the resistances, and with pairs their derivative along `tangent`.
-// Both are meaningless for edges of weight zero between components.
-template <class Number>
+// A value for each edge of a plan, and one for each node. Only grounded fronts use the nodes'.
+template <class T>
+struct GraphValues {
+  T *edge, *node;
+};
+
+// `AnyFront` is a Front, for resistances, or a GroundedFront, for Green's function and the factor.
+// With dual numbers the results are the derivatives along `tangent`.
+template <class AnyFront>
 class Multifrontal {
+  using Number = typename AnyFront::Number;
   using T = Real<Number>;
   using Team = cpu::Team<T>;
-  using Memory = std::shared_ptr<const cpu::Buffer<T>>;
+  using Memory = typename Traversal<T>::Memory;
 
-  const Plan plan_;
-  const T *weight_, *tangent_;
-  T* result_;
-  const Lists children_;
-  const std::vector<std::size_t> rest_starts_;
+  Traversal<T>& tree_;
+  const Plan& plan_;
+  const GraphValues<const T> given_, tangent_;  // the weights and the ground
+  const std::vector<std::size_t> first_pivot_;
   std::vector<std::size_t> share_starts_;
-  cpu::Buffer<T> shares_;
-  // Down: a front's own matrix, until its parent takes it. Up: its parent's, until it has read it.
-  std::vector<Memory> handed_;
+  T* shares_ = nullptr;
 
  public:
-  Multifrontal(const int* plan, const T* weight, const T* tangent, T* result)
-      : plan_(plan),
-        weight_(weight),
+  Multifrontal(Traversal<T>& tree, GraphValues<const T> given, GraphValues<const T> tangent = {})
+      : tree_(tree),
+        plan_(tree.plan),
+        given_(given),
         tangent_(tangent),
-        result_(result),
-        children_(plan_.children()),
-        rest_starts_(plan_.rest_starts()),
-        share_starts_(plan_.front_count + 1),
-        handed_(plan_.front_count) {
+        first_pivot_(AnyFront::kIsGrounded ? plan_.starts(&FrontShape::pivots)
+                                           : std::vector<std::size_t>()) {}
+
+  // The way down alone. `shares` has room for those of all fronts, one after another.
+  void factorise(T* shares, T* inverse_pivots) {
+    share_starts_ = plan_.starts(&FrontShape::share_count);
+    cpu::prefer_huge_pages(shares_ = shares, share_starts_.back());
+    tree_.down([&](Team& team, int f) {
+      const Memory memory = allocate(f, false);
+      const AnyFront front = front_in(memory, f, false);
+      down(team, f, front);
+      for (int v = 0; v < front.pivots; ++v) {  // What leaves the kernel has no unset numbers.
+        std::fill_n(front.shares[v], v, 0);
+        std::fill(front.shares[v] + front.size, front.shares[v] + front.shares.stride, 0);
+      }
+      each_pivot(f, [&](int row, int node) { inverse_pivots[node] = front.shares[row][row]; });
+      if (plan_.fronts[f].parent >= 0) tree_.handed[f] = memory;
+    });
+  }
+
+  // Both ways. Resistances are meaningless for edges of weight zero between components.
+  void evaluate(GraphValues<T> result) {
+    share_starts_.assign(plan_.front_count + 1, 0);
     for (int f = 0; f < plan_.front_count; ++f) {
       const std::size_t kept = is_alone(f) ? 0 : plan_.fronts[f].share_count();
       share_starts_[f + 1] = share_starts_[f] + kPlanes<Number> * kept;
     }
-    shares_ = cpu::Buffer<T>(share_starts_.back());
-  }
-
-  void run(int threads, cpu::Monitor& monitor) {
-    [[maybe_unused]] const cpu::FlushSubnormals flush;
-    const Schedule schedule(plan_, threads);
-    const auto each_run = [&](auto visit) {
-      const int useful = cpu::threads_for(4 * schedule.cycles, threads);
-      cpu::share_out(useful, schedule.runs.size(), [&](int, std::size_t run) {
-        Team alone{1, &monitor};
-        visit(alone, schedule.runs[run]);
-      });
-    };
-    const auto report = [&](double cycles) { monitor.advance(cycles / schedule.cycles / 2); };
-    Team all{threads, &monitor};
-
-    each_run([&](Team& team, Schedule::Run run) {
-      for (int f = run.first; f < run.end; ++f) down(team, f);
-      report(run.cycles);
+    const cpu::Buffer<T> shares(share_starts_.back());
+    shares_ = shares.data();
+    tree_.down([&](Team& team, int f) {
+      Memory memory = allocate(f, is_alone(f));
+      const AnyFront front = front_in(memory, f, is_alone(f));
+      down(team, f, front);
+      if (is_alone(f)) up(team, f, front, result);
+      else if (plan_.fronts[f].parent >= 0) tree_.handed[f] = std::move(memory);
     });
-    for (const int f : schedule.top) down(all, f), report(plan_.fronts[f].cycles());
-    for (auto f = schedule.top.rbegin(); f != schedule.top.rend(); ++f) {
-      up(all, *f), report(plan_.fronts[*f].cycles());
-    }
-    each_run([&](Team& team, Schedule::Run run) {
-      for (int f = run.end - 1; f >= run.first; --f) up(team, f);
-      report(run.cycles);
+    tree_.up([&](Team& team, int f) {
+      if (is_alone(f)) return;
+      const Memory memory = allocate(f, true);
+      up(team, f, front_in(memory, f, false), result);
+      for (const int child : tree_.children[f]) tree_.handed[child] = memory;
     });
   }
 
  private:
   // A front that is a whole component goes down and straight up again, in place and in the cache.
-  bool is_alone(int f) const { return plan_.fronts[f].parent < 0 && children_[f].empty(); }
+  bool is_alone(int f) const { return plan_.fronts[f].parent < 0 && tree_.children[f].empty(); }
+
+  // A front's memory holds its matrix, whose last row is the ground, and then perhaps its means.
+  Memory allocate(int f, bool with_means) const {
+    const FrontShape shape = plan_.fronts[f];
+    const std::size_t numbers = shape.matrix_count() + (with_means ? shape.means_count() : 0);
+    return tree_.allocate(kPlanes<Number> * numbers);
+  }
 
   static Matrix<Number> matrix_in(const Memory& memory, FrontShape shape) {
     return {memory->data(), shape.stride(), std::ptrdiff_t(shape.matrix_count())};
   }
 
-  Front<Number> front_in(const Memory& memory, int f) const {
+  AnyFront front_in(const Memory& memory, int f, bool in_place) const {
     const FrontShape shape = plan_.fronts[f];
-    const Matrix<Number> shares{shares_.data() + share_starts_[f], shape.stride(),
+    const Matrix<Number> shares{shares_ + share_starts_[f], shape.stride(),
                                 std::ptrdiff_t(shape.share_count())};
-    const Matrix<Number> matrix = matrix_in(memory, shape);
-    return {matrix, is_alone(f) ? matrix : shares, shape.padded_pivots(), shape.size()};
+    AnyFront front{};
+    front.matrix = matrix_in(memory, shape);
+    front.shares = in_place ? front.matrix : shares;
+    front.pivots = shape.padded_pivots(), front.size = shape.size();
+    if constexpr (AnyFront::kIsGrounded) front.ground = front.matrix.from(front.size, 0);
+    return front;
   }
 
-  static Memory allocate(FrontShape shape, bool with_means) {
-    const std::size_t numbers = shape.matrix_count() + (with_means ? shape.means_count() : 0);
-    return std::make_shared<const cpu::Buffer<T>>(kPlanes<Number> * numbers);
+  template <class Visit>
+  void each_pivot(int f, Visit visit) const {
+    const int* nodes = plan_.nodes + first_pivot_[f];
+    for (int row = 0; row < plan_.fronts[f].pivots; ++row) visit(row, nodes[row]);
   }
 
   // Calls f(row of a, row of b) for the values, and for the tangents if there are any.
@@ -103,44 +121,50 @@ class Multifrontal {
     }
   }
 
-  void down(Team& team, int f) {
-    Memory memory = allocate(plan_.fronts[f], is_alone(f));
-    const Front<Number> front = front_in(memory, f);
-    team.rows(front.size, [&](int i, auto) {
+  static Number number(const T* values, [[maybe_unused]] const T* tangents, int index) {
+    if constexpr (kPlanes<Number> == 1) return values[index];
+    else return {values[index], tangents[index]};
+  }
+
+  void down(Team& team, int f, const AnyFront& front) {
+    team.rows(front.size + AnyFront::kIsGrounded, [&](int i, auto) {
       each_plane(front.matrix, i, front.matrix, i,
                  [&](T* row, T*) { std::fill_n(row, front.size, 0); });
     });
     for (int e = plan_.first_edge[f]; e < plan_.first_edge[f + 1]; ++e) {
-      const auto [i, j] = plan_.places[e];
-      if constexpr (kPlanes<Number> == 1) front.matrix.set(i, j, weight_[e]);
-      else front.matrix.set(i, j, {weight_[e], tangent_[e]});
+      front.matrix.set(plan_.cells[e].row, plan_.cells[e].column,
+                       number(given_.edge, tangent_.edge, e));
     }
-    for (const int child : children_[f]) {
-      const FrontShape shape = plan_.fronts[child];
-      const Memory left = std::move(handed_[child]);
-      const auto fill = matrix_in(left, shape).from(shape.padded_pivots(), shape.padded_pivots());
-      const int* row = plan_.in_parent + rest_starts_[child];
-      team.rows(shape.rest, [&](int i, auto) {
-        each_plane(front.matrix, row[i], fill, i, [&](T* target, const T* source) {
-#pragma GCC unroll 4
-          for (int j = i + 1; j < shape.rest; ++j) target[row[j]] += source[j];
-        });
+    if constexpr (AnyFront::kIsGrounded) {
+      each_pivot(f, [&](int row, int node) {
+        front.ground.set(0, row, number(given_.node, tangent_.node, node));
       });
     }
+    for (const int child : tree_.children[f]) collect_fill(team, child, front);
     eliminate(team, front);
-    if (is_alone(f)) finish(team, f, memory);
-    else if (plan_.fronts[f].parent >= 0) handed_[f] = std::move(memory);
   }
 
-  void up(Team& team, int f) {
-    if (is_alone(f)) return;
+  void collect_fill(Team& team, int child, const AnyFront& front) {
+    const FrontShape shape = plan_.fronts[child];
+    const Memory left = std::move(tree_.handed[child]);
+    const auto later = matrix_in(left, shape).from(0, shape.padded_pivots());
+    const int* row = tree_.rows_in_parent(child);
+    const auto add = [&](int target_row, int source_row, int first_column) {
+      each_plane(front.matrix, target_row, later, source_row, [&](T* target, const T* source) {
+#pragma GCC unroll 4
+        for (int j = first_column; j < shape.rest; ++j) target[row[j]] += source[j];
+      });
+    };
+    team.rows(shape.rest, [&](int i, auto) { add(row[i], shape.padded_pivots() + i, i + 1); });
+    if constexpr (AnyFront::kIsGrounded) add(front.size, shape.size(), 0);
+  }
+
+  void up(Team& team, int f, const AnyFront& front, GraphValues<T> result) {
     const FrontShape shape = plan_.fronts[f];
-    const Memory memory = allocate(shape, true);
-    const Front<Number> front = front_in(memory, f);
-    if (const Memory above = std::move(handed_[f])) {
+    if (const Memory above = std::move(tree_.handed[f])) {
       const auto known = matrix_in(above, plan_.fronts[shape.parent]);
       const auto rest = front.matrix.from(front.pivots, front.pivots);
-      const int *row = plan_.in_parent + rest_starts_[f], padded = front.size - front.pivots;
+      const int *row = tree_.rows_in_parent(f), padded = front.size - front.pivots;
       team.rows(padded, [&](int i, auto) {
         // The padding has no shares, so any finite numbers will do for it.
         each_plane(rest, i, known, row[smaller(i, shape.rest - 1)],
@@ -151,22 +175,27 @@ class Multifrontal {
                    });
       });
     }
-    finish(team, f, memory);
-    for (const int child : children_[f]) handed_[child] = memory;
-  }
-
-  void finish(Team& team, int f, const Memory& memory) {
-    const FrontShape shape = plan_.fronts[f];
-    const Front<Number> front = front_in(memory, f);
-    T* const means = memory->data() + kPlanes<Number> * shape.matrix_count();
+    T* const means = front.matrix.data + kPlanes<Number> * shape.matrix_count();
     recover(team, front,
             Matrix<Number>{means, shape.stride(), std::ptrdiff_t(shape.means_count())});
 
     const auto wanted = kPlanes<Number> == 1 ? front.matrix.values() : front.matrix.tangents();
     for (int e = plan_.first_edge[f]; e < plan_.first_edge[f + 1]; ++e) {
-      result_[e] = wanted[plan_.places[e].row][plan_.places[e].column];
+      result.edge[e] = wanted[plan_.cells[e].row][plan_.cells[e].column];
+    }
+    if constexpr (AnyFront::kIsGrounded) {
+      each_pivot(f, [&](int row, int node) { result.node[node] = wanted[row][row]; });
     }
   }
 };
+
+// Both ways, on real numbers, or on dual ones if there is a tangent.
+template <template <class> class Kind, class T>
+void sweep(const int* plan, GraphValues<const T> given, GraphValues<const T> tangent,
+           GraphValues<T> result, int threads, cpu::Monitor& monitor) {
+  Traversal<T> tree(plan, 2, threads, monitor);
+  if (tangent.edge) Multifrontal<Kind<Dual<T>>>(tree, given, tangent).evaluate(result);
+  else Multifrontal<Kind<T>>(tree, given).evaluate(result);
+}
 
 }  // namespace rcf::sparse

@@ -2,12 +2,14 @@
 // so that Python can keep it in a tensor, and it serves any weights on the same edges.
 #pragma once
 
+#include <functional>
+
 #include "fronts.h"
-#include "pattern.h"
+#include "simple_graph.h"
 
 namespace rcf::sparse {
 
-struct Place {
+struct Cell {
   int row, column;
 };
 
@@ -17,24 +19,28 @@ struct PlanView {
   template <class T>
   using Like = std::conditional_t<std::is_const_v<Int>, const T, T>;
 
-  int front_count, edge_count;
+  int front_count, edge_count, node_count;
   Like<FrontShape>* fronts;
   Int* first_edge;      // of each front, and one past the last
-  Like<Place>* places;  // of each edge, in its front
+  Like<Cell>* cells;  // of each edge, in its front
+  Int* nodes;  // for each front in turn, its pivots
   Int* in_parent;       // for each front in turn, the rows of its later nodes in its parent
 
   explicit PlanView(Int* plan)
       : front_count(plan[0]),
         edge_count(plan[1]),
-        fronts(reinterpret_cast<Like<FrontShape>*>(plan + 2)),
+        node_count(plan[2]),
+        fronts(reinterpret_cast<Like<FrontShape>*>(plan + 3)),
         first_edge(reinterpret_cast<Int*>(fronts + front_count)),
-        places(reinterpret_cast<Like<Place>*>(first_edge + front_count + 1)),
-        in_parent(reinterpret_cast<Int*>(places + edge_count)) {}
+        cells(reinterpret_cast<Like<Cell>*>(first_edge + front_count + 1)),
+        nodes(reinterpret_cast<Int*>(cells + edge_count)),
+        in_parent(nodes + node_count) {}
 
-  // Where each front's part of in_parent starts.
-  std::vector<std::size_t> rest_starts() const {
+  // The running total of size(front): where each front's part of an array starts, and its end.
+  template <class Size>
+  std::vector<std::size_t> starts(Size size) const {
     std::vector<std::size_t> starts(front_count + 1);
-    for (int f = 0; f < front_count; ++f) starts[f + 1] = starts[f] + fronts[f].rest;
+    for (int f = 0; f < front_count; ++f) starts[f + 1] = starts[f] + std::invoke(size, fronts[f]);
     return starts;
   }
 
@@ -50,7 +56,7 @@ struct PlanView {
 using Plan = PlanView<const int>;
 
 inline std::size_t plan_size(const Fronts& all) {
-  std::size_t size = 3 + 4 * all.fronts.size() + 2 * std::size_t(all.edges);
+  std::size_t size = 4 + 4 * all.fronts.size() + all.nodes + 2 * std::size_t(all.edges);
   for (const FrontShape& front : all.fronts) size += front.rest;
   return size;
 }
@@ -63,7 +69,7 @@ struct PlanOutput {
 
   // Writes all that the shapes settle.
   PlanView<int> start(const Fronts& all) const {
-    plan[0] = int(all.fronts.size()), plan[1] = all.edges;
+    plan[0] = int(all.fronts.size()), plan[1] = all.edges, plan[2] = all.nodes;
     const PlanView<int> view(plan);
     std::ranges::copy(all.fronts, view.fronts);
     view.first_edge[view.front_count] = all.edges;

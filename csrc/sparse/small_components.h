@@ -23,7 +23,7 @@ class SmallComponents : public Fronts {
   bool are_all = true;  // Otherwise there is a larger component, and no plan.
 
   SmallComponents(const std::int64_t* source, const std::int64_t* target, int pairs, int nodes)
-      : source_(source), target_(target), pairs_(pairs) {
+      : Fronts{{}, nodes}, source_(source), target_(target), pairs_(pairs) {
     DisjointSets sets(nodes);
     Ints size(nodes, 1);
     for (int pair = 0; pair < pairs; ++pair) {
@@ -51,6 +51,7 @@ class SmallComponents : public Fronts {
 
   void write_plan(const PlanOutput& out) const {
     const PlanView<int> plan = out.start(*this);
+    std::ranges::copy(members_.items, plan.nodes);
     Ints first_edge(row_.size());
     int front = 0, edge = 0;
     each_component([&](std::span<const int> members) {
@@ -59,7 +60,7 @@ class SmallComponents : public Fronts {
         first_edge[v] = edge;
         for (Bits bits = later_[v]; bits; bits &= bits - 1, ++edge) {
           const int column = std::countr_zero(bits);
-          plan.places[edge] = {row_[v], column};
+          plan.cells[edge] = {row_[v], column};
           out.set_ends(edge, edges, v, members[column]);
         }
       }
@@ -79,7 +80,7 @@ class SmallComponents : public Fronts {
   template <class Visit>
   void each_component(Visit visit) const {
     for (int last = 0; last < int(row_.size()); ++last) {
-      if (members_[last].size() > 1) visit(members_[last]);
+      if (!members_[last].empty()) visit(members_[last]);
     }
   }
 };

@@ -18,6 +18,8 @@ struct Matrix {
 
   RCF_INLINE T* operator[](int i) const { return data + i * stride; }
   RCF_INLINE Matrix from(int i, int j) const { return {(*this)[i] + j, stride, plane}; }
+  RCF_INLINE std::ptrdiff_t row_step() const { return stride; }
+  RCF_INLINE std::ptrdiff_t column_step() const { return 1; }
   RCF_INLINE Matrix<T> values() const { return {data, stride}; }
   RCF_INLINE Matrix<T> tangents() const { return {data + plane, stride}; }
 
@@ -34,6 +36,17 @@ struct Matrix {
       tangents()[i][j] = x.tangent;
     }
   }
+};
+
+// The left factor of a product may be read across its storage.
+template <class T>
+struct Transposed {
+  Matrix<T> stored;
+
+  RCF_INLINE T* operator[](int i) const { return stored.data + i; }
+  RCF_INLINE Transposed from(int i, int j) const { return {stored.from(j, i)}; }
+  RCF_INLINE std::ptrdiff_t row_step() const { return 1; }
+  RCF_INLINE std::ptrdiff_t column_step() const { return stored.stride; }
 };
 
 // Four reals of a front's row, starting at a whole panel. A GPU moves them with one instruction.

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "../sparse/pattern.h"
+#include "../sparse/simple_graph.h"
 
 namespace rcf::transport {
 

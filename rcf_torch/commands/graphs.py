@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from rcf_torch.errors import Notice, check
+from rcf_torch._runtime.errors import Notice, check
 from rcf_torch.files import graph_output
 from rcf_torch.files.graphs import read_graph
 from rcf_torch.files.options import Options

@@ -4,7 +4,7 @@ import importlib.metadata
 
 import torch
 
-from rcf_torch.engines import gpus, native
+from rcf_torch._runtime import gpus, native
 
 _INSTRUCTIONS = {"generic": "the platform's baseline", "avx2": "AVX2 and FMA", "avx512": "AVX-512"}
 

@@ -1,6 +1,6 @@
 """Deep metric learning with the flow layer: what train_dml.py runs."""
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 
 require(
     "dml",

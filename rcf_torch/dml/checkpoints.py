@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.files.output import atomically
 
 FORMAT_VERSION = 1

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
+from rcf_torch._runtime.errors import check
 from rcf_torch.dml import run, settings, testing
 from rcf_torch.dml.config import VARIANTS, Config
-from rcf_torch.errors import check
 from rcf_torch.training import command, runs
 from rcf_torch.training.config import keys_of, load, refuse_unused
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
-from rcf_torch.errors import check, check_choice
+from rcf_torch._runtime.errors import check, check_choice
 
 VARIANTS = ("plain", "static", "flow", "flow+loss")
 PROTOCOLS = ("inductive", "transductive", "batch-mixing")

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.io
 from pytorch_metric_learning import datasets as pml_datasets
 
+from rcf_torch._runtime.errors import UserError, check, check_choice
 from rcf_torch.dml import folders, splits
 from rcf_torch.dml.config import Data
 from rcf_torch.dml.splits import Labelled, Parts, Split, Splits, divide
-from rcf_torch.errors import UserError, check, check_choice
 
 
 def load(config: Data) -> Splits:

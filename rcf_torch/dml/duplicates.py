@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from rcf_torch._runtime.errors import notify
 from rcf_torch.dml.images import read_image
 from rcf_torch.dml.splits import Source, Split, Splits
-from rcf_torch.errors import notify
 from rcf_torch.training.progress import track
 
 

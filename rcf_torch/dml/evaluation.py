@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
 from rcf_torch.dml import metrics, model
 from rcf_torch.dml.config import Config
 from rcf_torch.dml.images import Images

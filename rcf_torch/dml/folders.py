@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from rcf_torch._runtime.errors import check, notify
 from rcf_torch.dml.splits import Labelled, Parts, divide
-from rcf_torch.errors import check, notify
 from rcf_torch.files.split_names import split_named
 
 _IMAGE_SUFFIXES = {

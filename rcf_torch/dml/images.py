@@ -9,9 +9,9 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 from torchvision import transforms
 
+from rcf_torch._runtime.errors import UserError
 from rcf_torch.dml.config import Data
 from rcf_torch.dml.splits import Source, Split
-from rcf_torch.errors import UserError
 
 _LEAST_DRAFT_SIDE = 16  # Smaller drafts of different images could be equal.
 

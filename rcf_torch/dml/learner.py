@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torch.utils.data import DataLoader
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.dml import evaluation, losses, metrics, model
 from rcf_torch.dml.config import Config
 from rcf_torch.dml.images import Images
 from rcf_torch.dml.sampler import balanced_batches
 from rcf_torch.dml.splits import Splits
-from rcf_torch.errors import UserError, check
 from rcf_torch.nn import CurvatureLoss, flow_layers
 from rcf_torch.training import runs
 from rcf_torch.training.progress import TrainingProgress

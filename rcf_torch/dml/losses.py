@@ -8,8 +8,8 @@ import torch
 from pytorch_metric_learning import distances, losses, miners, reducers, regularizers
 from torch import Tensor, nn
 
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.dml.config import Loss
-from rcf_torch.errors import UserError, check
 
 
 class Mined(nn.Module):

@@ -9,8 +9,8 @@ from sklearn.metrics import normalized_mutual_info_score, pair_confusion_matrix
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from rcf_torch.engines.search import faiss_index
-from rcf_torch.errors import check
+from rcf_torch._runtime.errors import check
+from rcf_torch.engines.points.search import faiss_index
 
 _RECALL_AT = (1, 2, 4, 8)
 _BLOCK_ENTRIES = 1 << 25

@@ -7,10 +7,10 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.dml import bn_inception  # noqa: F401  (registers the model)
 from rcf_torch.dml.config import Config, Model
-from rcf_torch.errors import UserError, check
 from rcf_torch.nn import insert_flow_layer
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import lightning
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.dml import checkpoints, datasets, duplicates, settings, testing
 from rcf_torch.dml.config import Config, Hardware
 from rcf_torch.dml.evaluation import Figures
 from rcf_torch.dml.learner import Learner
 from rcf_torch.dml.splits import check_validation
 from rcf_torch.dml.testing import Results
-from rcf_torch.errors import UserError, check
 from rcf_torch.files.output import remove_abandoned
 from rcf_torch.training import runs
 from rcf_torch.training.config import differences, load

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rcf_torch._runtime.errors import check
 from rcf_torch.dml.config import Config
-from rcf_torch.errors import check
 from rcf_torch.training.config import differences, is_among, keys_of, load, refuse_unused
 
 # These change how a run is tested or where it runs, and not what it learns.

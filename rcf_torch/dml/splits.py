@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 
 Source = str | np.ndarray  # A file, or the pixels themselves.
 Labelled = list[tuple[Source, Any]]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.dml import evaluation, metrics, model
 from rcf_torch.dml.config import Config
 from rcf_torch.dml.folders import class_key
 from rcf_torch.dml.images import Images
 from rcf_torch.dml.splits import Split
-from rcf_torch.errors import UserError, check
 from rcf_torch.files.output import atomically
 from rcf_torch.training import runs
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files.options import Options, kept_name, notify_unused, numbers_by_name
 from rcf_torch.files.sheet import is_number
 from rcf_torch.networks.convert import networkx_arcs

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 
 SAMPLED_LINES = 200
 _SEPARATORS = "\t", ";", ",", "|", " "

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files import column_names
 from rcf_torch.files.end_columns import column_numbers, end_columns
 from rcf_torch.files.heading import Heading, split_heading

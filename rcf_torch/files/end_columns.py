@@ -3,7 +3,7 @@
 import itertools
 import operator
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files import column_names
 from rcf_torch.files.cells import SAMPLED_LINES
 from rcf_torch.files.options import Options

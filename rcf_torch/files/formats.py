@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 
 _START_SIZE = 1 << 14
 _XML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|graphml|gexf)")

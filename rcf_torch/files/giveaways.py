@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 
 _ID_NAME = re.compile(
     r"index|idx|level \d+|unnamed( \d+)*|row( ?(no|nr|num|number|index|name))?|rowid|sampleid"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 from rcf_torch.files.output import atomically, escaped
 from rcf_torch.networks.network import Network
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 
 require("graphs", "networkx", "pyarrow", "webencodings")
 

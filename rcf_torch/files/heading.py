@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rcf_torch.errors import notify
+from rcf_torch._runtime.errors import notify
 from rcf_torch.files.column_names import is_number_name, named_pairs
 from rcf_torch.files.sheet import Sheet, is_number
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rcf_torch.errors import UserError, notify
+from rcf_torch._runtime.errors import UserError, notify
 from rcf_torch.files.sheet import is_number
 
 _MISSING = re.compile(r"nan|#?n/a|#na|<na>|null|\\n|\?+|-+|[–—.]|unlabell?ed", re.IGNORECASE)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files.column_names import named_pairs
 from rcf_torch.files.options import Options
 from rcf_torch.files.output import unescaped

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.files.split_names import split_named
 
 _ROW_WORDS = re.compile(r"(?:^|_)(?:is|idxs?|index|indexes|indices|inds?|masks?|rows|nodes)(?=_|$)")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from rcf_torch.errors import check, notify
+from rcf_torch._runtime.errors import check, notify
 from rcf_torch.networks.arcs import Arcs, Remedies, merged
 from rcf_torch.networks.network import Network
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check
-from rcf_torch.extras import require
+from rcf_torch._runtime.errors import UserError, check
+from rcf_torch._runtime.extras import require
 
 require("graphs", "networkx", "pyarrow", "webencodings")
 

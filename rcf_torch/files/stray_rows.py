@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rcf_torch.errors import UserError, notify
+from rcf_torch._runtime.errors import UserError, notify
 from rcf_torch.files.heading import Heading
 from rcf_torch.files.options import Options
 from rcf_torch.files.sheet import Sheet, is_number

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files import giveaways, npz
 from rcf_torch.files.labels import classes_of
 from rcf_torch.files.sheet import Sheet, is_number, listed

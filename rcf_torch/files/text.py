@@ -8,7 +8,7 @@ from pathlib import Path
 
 import webencodings
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 
 MOST_BYTES = 1 << 31
 

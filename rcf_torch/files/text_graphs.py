@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.files.attributes import from_parsed
 from rcf_torch.files.cells import without_comments
 from rcf_torch.files.formats import unread

@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.files.attributes import NAME_ATTRIBUTES, from_parsed
 from rcf_torch.files.formats import unread
 from rcf_torch.files.options import Options

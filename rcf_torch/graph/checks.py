@@ -7,7 +7,7 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native
+from rcf_torch._runtime import native
 
 HEAVIEST = 1e150  # Beyond this, products of two weights leave the range of float64.
 
@@ -122,7 +122,7 @@ def weights(name: str, weight: Tensor, indices: Tensor | None = None) -> None:
         rule = (
             f"at most {HEAVIEST:g}: scale them down" if is_too_heavy else "finite and not negative"
         )
-        raise ValueError(f"{name}{place} is {value:g}, but weights must be {rule}")
+        raise ValueError(f"{name}{place or ''} is {value:g}, but weights must be {rule}")
 
 
 def positive_range(weight: Tensor) -> tuple[float, float]:

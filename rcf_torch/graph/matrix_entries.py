@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines.native import Backend
+from rcf_torch._runtime.native import Backend
 from rcf_torch.graph import checks
 from rcf_torch.graph.edge_list import EdgeListGraph
 from rcf_torch.graph.matrix import SYMMETRIC_FIX
@@ -40,7 +40,7 @@ def _zeros(shape: torch.Size, like: Tensor) -> Tensor:
 class MatrixEntriesGraph(EdgeListGraph):
     """The stored entries of a matrix, which like any matrix holds both directions of each edge."""
 
-    _needs_both_ways = True
+    _needs_both_directions = True
 
     def __init__(
         self, matrix: Tensor, pairs: Tensor | None, backend: Backend, eliminates: bool
@@ -54,7 +54,7 @@ class MatrixEntriesGraph(EdgeListGraph):
     def _check_values(self) -> None:
         checks.weights("graph", self.entries, self.edge_index)
 
-    def _as_entries(self, values: Tensor) -> Tensor:
+    def _in_callers_form(self, values: Tensor) -> Tensor:
         values = self.returned(values)
         if self.form == torch.strided:
             return _zeros(self.shape, values).index_put_(tuple(self.indices), values)

@@ -1,11 +1,30 @@
 """A topology, with the engine that suits it and that engine's preparation."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native, planning, precision
-from rcf_torch.graph import checks
-from rcf_torch.graph.storage import DenseStorage, SparseStorage, Storage
+from rcf_torch._runtime import native, precision
+from rcf_torch.engines import choice
+from rcf_torch.engines.base import Engine, Kind
+from rcf_torch.engines.sparse.edge_engine import EdgeEngine
+from rcf_torch.engines.sparse.engine import SparseEngine
+from rcf_torch.graph import checks, pair_groups
+from rcf_torch.graph.pair_groups import PairGroups
+
+
+class Arrangement(NamedTuple):
+    """Where the entries of an edge list are in an engine. Both directions have the same edge."""
+
+    engine: Engine
+    n: int
+    edge_count: int
+    edge_of: Tensor  # for each entry
+    # Queried pairs are either edges of weight 0 here, or answered in groups.
+    edge_of_pair: Tensor | None = None
+    pair_groups: PairGroups | None = None
+    ids_are_nodes: Tensor | None = None  # where they could not be checked
 
 
 class Plan:
@@ -37,7 +56,9 @@ class Plan:
         self._describe(edge_index, num_nodes, pairs)
         self.edge_index = self.edge_index.clone()
         self.pairs = None if self.pairs is None else self.pairs.clone()
-        self.storage("auto")
+        groups = self.arrange(self.edge_index, "auto").pair_groups
+        if groups and len(groups.positions) > 1:
+            groups.keep_plans()
 
     @classmethod
     def for_one_call(cls, edge_index: Tensor, n: int | None, pairs: Tensor | None) -> "Plan":
@@ -51,25 +72,46 @@ class Plan:
         self.num_nodes = checks.node_pairs("edge_index", edge_index, num_nodes)
         self.edge_index = edge_index.long()
         self.pairs = checks.queried_pairs(pairs, self.num_nodes, edge_index.device)
-        self._analysis: planning.Analysis | None = None
+        self._planned: Arrangement | None = None
 
-    def storage(self, backend: native.Backend, eliminates: bool = True) -> Storage:
-        """The rule that picks an engine for an edge list."""
-        n, pairs = self.num_nodes, precision.near_float64(self._all_pairs())
-        is_native, device = native.is_chosen(backend, pairs), pairs.device
-        # Up to here one fused dense kernel beats planning, however few the edges.
-        is_small = n is not None and n <= (384 if device.type == "cuda" else 256)
-        # A device without kernels of its own can still hand a large graph to those of the CPU.
-        if not is_small and native.is_chosen_on_cpu(backend):
-            analysis = self._analysis or planning.analyse(pairs, n, eliminates)
-            if eliminates:
-                self._analysis = analysis
-            return SparseStorage(analysis, device if is_native and device.type == "cuda" else None)
-        if n is None:
-            raise ValueError("pass num_nodes: the fallback cannot find it under compile or vmap")
-        return DenseStorage(pairs, n, is_native)
+    def arrange(
+        self, weight: Tensor, backend: native.Backend, eliminates: bool = True
+    ) -> Arrangement:
+        """The engine for work on these weights, and the place of each entry in it."""
+        weight = precision.near_float64(weight)
+        kind = choice.choose(weight, self.num_nodes, backend, is_listed=True, eliminates=eliminates)
+        if kind != "sparse":
+            return self._arranged(kind, self.pairs, backend)
+        planned = self._planned = self._planned or self._plan()
+        if weight.is_cuda and native.can_read(weight) and native.is_chosen(backend, weight):
+            assert isinstance(planned.engine, SparseEngine)
+            if choice.is_faster_on_gpu(planned.engine, weight):
+                return self._arranged("blocked", self.pairs, backend)
+        return planned
 
-    def _all_pairs(self) -> Tensor:
-        if self.pairs is None:
-            return self.edge_index
-        return torch.cat([self.edge_index, self.pairs], 1)
+    def _plan(self) -> Arrangement:
+        n, pairs = self.num_nodes, self.pairs
+        if n is None or pairs is None or not native.can_read(pairs):
+            return self._arranged("sparse", pairs, "native")
+        if not pair_groups.stay_out_of_the_plan(pairs.cpu(), n):
+            return self._arranged("sparse", pairs, "native")
+        alone = self._arranged("sparse", None, "native")
+        assert isinstance(alone.engine, SparseEngine)
+        return alone._replace(pair_groups=PairGroups(alone.engine, pairs.cpu()))
+
+    def _arranged(self, kind: Kind, pairs: Tensor | None, backend: native.Backend) -> Arrangement:
+        n, count, are_nodes = self.num_nodes, self.edge_index.shape[1], None
+        listed = self.edge_index if pairs is None else torch.cat([self.edge_index, pairs], 1)
+        listed = precision.near_float64(listed)
+        # The operators that number the edges check the ids themselves.
+        if kind not in ("sparse", "edges") and n is not None and not native.can_read(listed):
+            are_nodes, listed = checks.are_nodes(listed, n), listed.clamp(0, n - 1)
+        engine, edge_of = choice.arrange(kind, listed, n, backend)
+        if isinstance(engine, EdgeEngine):
+            n, edge_count = engine.n, engine.ends.shape[1]
+        else:
+            assert n is not None
+            edge_count = n * n
+        if pairs is None:
+            return Arrangement(engine, n, edge_count, edge_of, None, None, are_nodes)
+        return Arrangement(engine, n, edge_count, edge_of[:count], edge_of[count:], None, are_nodes)

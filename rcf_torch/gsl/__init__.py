@@ -1,6 +1,6 @@
 """Graph structure learning: SLAPS (Fatemi, El Asri and Kazemi, 2021) with the flow."""
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 
 require(
     "gsl",

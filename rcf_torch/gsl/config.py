@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rcf_torch.errors import check, check_choice
+from rcf_torch._runtime.errors import check, check_choice
 
 VARIANTS = ("mlp", "knn-gcn", "slaps", "flow", "flow+loss")
 # The sets that come with scikit-learn, and its loader of each.

@@ -7,7 +7,7 @@ import numpy as np
 import sklearn.datasets
 from sklearn.preprocessing import scale
 
-from rcf_torch.errors import check, notify
+from rcf_torch._runtime.errors import check, notify
 from rcf_torch.files.table import Table, from_arrays, read_table
 from rcf_torch.gsl.config import BUILT_IN, Data
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from rcf_torch.engines import knn_edges, native, precision
-from rcf_torch.engines.distances import on_sphere, squared_distances
+from rcf_torch._runtime import native, precision
+from rcf_torch.engines.points import knn_edges
+from rcf_torch.engines.points.distances import on_sphere, squared_distances
 from rcf_torch.graph import checks
 from rcf_torch.gsl.adjacency import Adjacency, Pattern
 

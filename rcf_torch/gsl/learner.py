@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.files.table import Table
 from rcf_torch.gsl import generators
 from rcf_torch.gsl.adjacency import Adjacency

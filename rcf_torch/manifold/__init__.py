@@ -1,6 +1,6 @@
 """Manifold learning on the flowed graph, as scikit-learn estimators."""
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 
 require("manifold", "sklearn")
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from rcf_torch.engines import blas
+from rcf_torch._runtime import blas
 from rcf_torch.manifold.spectrum import leading_eigenvectors
 
 # An edge this weak, against the degrees at both its ends, would only spend a coordinate on a cut.

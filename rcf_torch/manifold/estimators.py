@@ -11,11 +11,11 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
 
-from rcf_torch.engines.affinity import gaussian
-from rcf_torch.engines.distances import on_sphere
+from rcf_torch.engines.points.affinity import gaussian
+from rcf_torch.engines.points.distances import on_sphere
+from rcf_torch.flow import resistance_flow
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.manifold.eigenmap import eigenmap
-from rcf_torch.resistance import resistance_flow
 from rcf_torch.ricci.flow import check_ollivier_flow, ollivier_flow
 
 Flow = Literal["resistance", "ollivier"] | None

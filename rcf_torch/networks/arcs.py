@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
-from rcf_torch.errors import UserError, check, notify
+from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.networks.network import Network
 
 

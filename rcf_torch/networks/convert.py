@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rcf_torch.errors import UserError, check
+from rcf_torch._runtime.errors import UserError, check
 from rcf_torch.networks.arcs import Arcs, Remedies, merged
 from rcf_torch.networks.network import Network
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from rcf_torch import resistance, ricci
-from rcf_torch.errors import check, check_choice, notify
+from rcf_torch import flow, resistance, ricci
+from rcf_torch._runtime.errors import check, check_choice, notify
 from rcf_torch.graph.node_means import node_means
 
 
@@ -74,7 +74,7 @@ class Network:
     def with_resistance_flow(self, **options: Any) -> Self:
         """Replaces the weights, and any lengths by their reciprocals. Other values are dropped."""
         _check_options(options, "resistance_flow")
-        weight = resistance.resistance_flow(self.edge_index, self._conductance(), **options)
+        weight = flow.resistance_flow(self.edge_index, self._conductance(), **options)
         length = None if self.length is None else 1 / weight
         return replace(self._bare(), weight=weight, length=length)
 

@@ -6,12 +6,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from rcf_torch import ranks
-from rcf_torch.engines import dense_loss, mixing, native, precision
-from rcf_torch.engines.native import Backend
+from rcf_torch._runtime import native, precision, ranks
+from rcf_torch._runtime.native import Backend
+from rcf_torch.engines import choice, curvature
+from rcf_torch.engines.base import FlowOptions
+from rcf_torch.engines.dense import mixing
+from rcf_torch.flow import flow_options
 from rcf_torch.graph import checks
 from rcf_torch.nn.graph_log import GraphLog, is_recomputing
-from rcf_torch.resistance import flow_options
 
 
 class GeometricFlowLayer(nn.Module):
@@ -58,7 +60,7 @@ class GeometricFlowLayer(nn.Module):
         super().__init__()
         checks.count("k", k, least=1)
         checks.finite("lam", lam, least=0)
-        self.n_iter, self.eta, *_ = flow_options(n_iter, eta)
+        _, self.n_iter, self.eta, _ = flow_options(n_iter, eta)
         self.k, self.lam, self.mix_in_eval = int(k), float(lam), mix_in_eval
         self.across_ranks = across_ranks
         self.backend: Backend = backend
@@ -91,7 +93,8 @@ class GeometricFlowLayer(nn.Module):
         rows = x if x.dim() == 2 else ordered.reshape(x.shape[0], math.prod(x.shape[1:]))
         shared = self.across_ranks and self.training
         rows = ranks.gather(rows) if shared else rows
-        mixed, graph = mixing.mix(rows, self.k, self.n_iter, self.eta, self.lam, self.backend)
+        options = FlowOptions("stable", self.n_iter, self.eta)
+        mixed, graph = mixing.mix(rows, self.k, self.lam, options, self.backend)
         mixed = ranks.own_part(mixed) if shared else mixed
         mixed = (mixed if x.dim() == 2 else mixed.view(ordered.shape)).to(x.dtype)
         mixed = mixed.movedim(-1, 1) if channels_last else mixed
@@ -153,4 +156,5 @@ class GeometricFlowLayer(nn.Module):
 
 def batch_graph_loss(graph: Tensor, target: float | None, backend: Backend) -> Tensor:
     """The curvature loss of a graph that `mixing.mix` built, which needs no checks."""
-    return dense_loss.loss(graph, target, native.is_chosen(backend, graph))
+    engine = choice.for_matrices(graph, graph.shape[0], backend)
+    return curvature.loss(engine, graph, None if target is None else float(target))

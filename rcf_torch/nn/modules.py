@@ -2,11 +2,13 @@
 
 from torch import Tensor, nn
 
-from rcf_torch.engines import mixing
-from rcf_torch.engines.native import Backend
+from rcf_torch._runtime.native import Backend
+from rcf_torch.engines.base import FlowOptions
+from rcf_torch.engines.dense import mixing
+from rcf_torch.flow import flow_options, resistance_flow
+from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import Plan, checks
 from rcf_torch.nn.layer import batch_graph_loss
-from rcf_torch.resistance import Rule, flow_options, resistance_flow
 
 
 class ResistanceFlow(nn.Module):
@@ -72,7 +74,7 @@ class CurvatureLoss(nn.Module):
         checks.count("k", k, least=1)
         if target is not None:
             checks.finite("target", target)
-        self.n_iter, self.eta, *_ = flow_options(n_iter, eta)
+        _, self.n_iter, self.eta, _ = flow_options(n_iter, eta)
         self.k, self.target = int(k), target
         self.backend: Backend = backend
 
@@ -85,7 +87,8 @@ class CurvatureLoss(nn.Module):
         ref_labels: Tensor | None = None,
     ) -> Tensor:
         checks.points("embeddings", embeddings)
-        _, graph = mixing.mix(embeddings, self.k, self.n_iter, self.eta, 0.0, self.backend)
+        options = FlowOptions("stable", self.n_iter, self.eta)
+        _, graph = mixing.mix(embeddings, self.k, 0.0, options, self.backend)
         # A non-finite batch can have no edges at all, and must not pass for a sound one.
         return batch_graph_loss(graph, self.target, self.backend) + (embeddings.detach() * 0).sum()
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rcf_torch import ranks
+from rcf_torch._runtime import ranks
 from rcf_torch.nn import graph_batches
 from rcf_torch.nn.calls import Call, CannotMix
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import native
+from rcf_torch._runtime import native
 from rcf_torch.nn.calls import Call, CannotMix
 
 Arguments = dict[str, Any]

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import transport
-from rcf_torch.engines.native import Backend, is_chosen_on_cpu
-from rcf_torch.engines.progress import shown
+from rcf_torch._runtime.native import Backend, is_chosen_on_cpu
+from rcf_torch._runtime.progress import shown
 from rcf_torch.graph import checks
+from rcf_torch.ricci import transport
 from rcf_torch.ricci.edges import Edges
 
 

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch.engines import listing, memory, native, planning, precision, sparse, transport
-from rcf_torch.graph import checks
+from rcf_torch._runtime import memory, native, precision
+from rcf_torch.engines.sparse.edge_engine import MOST_NODES, label_components
+from rcf_torch.graph import checks, merge
+from rcf_torch.ricci import transport
 
 _LONGEST = math.sqrt(torch.finfo(torch.float64).max)  # Sums of lengths stay finite.
 _BYTES_PER_NODE = 400  # mostly the searches of two threads
@@ -36,8 +38,8 @@ class Edges:
             raise RuntimeError(
                 "Ricci curvature runs eagerly, not under torch.compile or torch.func"
             )
-        if n > planning.MOST_NODES:
-            raise ValueError(f"at most {planning.MOST_NODES:,} nodes, not {n:,}; ids count from 0")
+        if n > MOST_NODES:
+            raise ValueError(f"at most {MOST_NODES:,} nodes, not {n:,}; ids count from 0")
         memory.check(_BYTES_PER_NODE * n, f"a graph of {n:,} nodes, whose ids count from 0,")
         lengths = checks.per_entry("edge_length", edge_length, edge_index)
         weights = checks.per_entry("edge_weight", edge_weight, edge_index)
@@ -55,15 +57,15 @@ class Edges:
         entries = self.entries.contiguous()
         if not native.cpu or not entries.numel():
             return False
-        pattern = native.cpu.Pattern(entries.data_ptr(), entries.shape[1], self.n)
+        pattern = native.cpu.SimpleGraph(entries, entries.shape[1], self.n)
         edge_of, count = torch.from_numpy(pattern.edge_of.astype(np.int64)), pattern.edges
         merged = dict.fromkeys(("length", "weight"), self.entry_length.new_ones(count))
         for name, values in given.items():
             wide = self.entry_length if name == "length" else values.cpu().double()
-            ways, _, largest = listing.inspect(entries, edge_of, wide, count + 1, values.dtype)
-            if not (ways and largest < _LONGEST):
+            plain = merge.plain_listing(entries, edge_of, count + 1, wide, values.dtype)
+            if not (plain and plain.largest < _LONGEST):
                 return False
-            merged[name] = wide.new_zeros(count).scatter_add_(0, edge_of, wide).div_(ways)
+            merged[name] = plain.merged(wide, edge_of, count)
         self.is_edge, self.edge_of, (self.length, self.weight) = None, edge_of, merged.values()
         self.ends = torch.from_numpy(np.array([pattern.low, pattern.high], np.int64))
         return True
@@ -120,13 +122,7 @@ class Edges:
     def node_components(self, kept: Tensor | None = None) -> Tensor:
         """For each node, a number below n that names its component over the kept edges."""
         present = self.length.detach() if kept is None else kept.double()
-        if native.cpu:
-            return sparse.label_components(present, self.ends, self.n)
-        import scipy.sparse.csgraph
-
-        ends = self.ends[:, present > 0].numpy()
-        pattern = scipy.sparse.coo_array((np.ones(ends.shape[1]), ends), (self.n,) * 2)
-        return torch.from_numpy(scipy.sparse.csgraph.connected_components(pattern)[1]).long()
+        return label_components(present, self.ends, self.n, native.cpu is not None)
 
     def components(self) -> Tensor:
         """The same for each edge."""

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcf_torch import ranks
-from rcf_torch.engines import transport
-from rcf_torch.engines.native import Backend, is_chosen_on_cpu
-from rcf_torch.engines.progress import shown
-from rcf_torch.engines.search import Method
+from rcf_torch._runtime import ranks
+from rcf_torch._runtime.native import Backend, is_chosen_on_cpu
+from rcf_torch._runtime.progress import shown
+from rcf_torch.engines.points.search import Method
 from rcf_torch.graph import checks
 from rcf_torch.knn import Metric, knn_graph
+from rcf_torch.ricci import transport
 from rcf_torch.ricci.curvature import check_alpha, curvature_of
 from rcf_torch.ricci.edges import Edges
 

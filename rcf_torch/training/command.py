@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from rcf_torch.errors import Notice, UserError, check
+from rcf_torch._runtime.errors import Notice, UserError, check
 from rcf_torch.training.config import keys_of
 
 

@@ -9,7 +9,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rcf_torch.errors import UserError
+from rcf_torch._runtime.errors import UserError
 
 Config = TypeVar("Config")
 

@@ -1,6 +1,6 @@
 """Transforms for PyTorch Geometric, on a Data or a Batch of undirected graphs."""
 
-from rcf_torch.extras import require
+from rcf_torch._runtime.extras import require
 
 require("pyg", "torch_geometric")
 

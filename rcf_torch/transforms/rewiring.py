@@ -7,7 +7,7 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
-from rcf_torch.engines import memory
+from rcf_torch._runtime import memory
 from rcf_torch.graph import checks
 from rcf_torch.knn import Metric, dgsl_rcf
 from rcf_torch.resistance import effective_resistance

@@ -6,7 +6,7 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
-from rcf_torch.resistance import resistance_flow
+from rcf_torch.flow import resistance_flow
 from rcf_torch.ricci import ricci_flow
 from rcf_torch.transforms.base import Transform, edges_of, numbers
 

@@ -8,8 +8,14 @@
 #include "../../csrc/cpu/launch.h"
 #include "../../csrc/cuda/team.cuh"
 #include "../../csrc/dense/curvature_jobs.h"
+#include "../../csrc/dense/factor_jobs.h"
+#include "../../csrc/dense/flow_jobs.h"
+#include "../../csrc/dense/inspect_job.h"
 #include "../../csrc/dense/layer_jobs.h"
 #include "../../csrc/dense/loss_jobs.h"
+#include "../../csrc/dense/resistance_jobs.h"
+#include "../../csrc/dense/stable_flow.h"
+#include "../../csrc/dense/sweep_jobs.h"
 
 using namespace rcf;
 using T = float;
@@ -38,7 +44,7 @@ struct OnEmulatedGpu {
 template <class Run>
 Values everything(Run run, int n, T poison = 0) {
   constexpr int kGraphs = 2, kSteps = 2;
-  const std::size_t record = record_size<FlowRecord>(n);
+  const std::size_t record = record_size<CurvatureRecord>(n);
   const int square = n * n;
   std::mt19937 random(n);
   std::uniform_real_distribution<T> uniform(0.5, 1.5);
@@ -68,14 +74,35 @@ Values everything(Run run, int n, T poison = 0) {
   run(ResistanceBackward<T>{w, component.data(), g, gradient.data(), n}, kGraphs);
   keep(report), keep(out), keep(gradient);
 
-  for (const bool paper : {false, true}) {
+  const auto flow = [&]<template <class, bool> class Rule>() {
+    const FlowOptions options{kSteps, 0.8, true};
     Values tape(kGraphs * kSteps * record);
-    const double eta = paper ? 0.01 : 0.8;
-    run(FlowForward<T>{w, out.data(), tape.data(), n, kSteps, kSteps, eta, paper, true}, kGraphs);
-    run(FlowBackward<T>{out.data(), g, tape.data(), gradient.data(), n, kSteps, eta, paper, true},
-        kGraphs);
+    run(FlowForward<Rule, T>{w, out.data(), tape.data(), n, kSteps, options}, kGraphs);
+    run(FlowBackward<Rule, T>{w, out.data(), g, tape.data(), gradient.data(), n, options}, kGraphs);
     keep(out), keep(gradient);
-  }
+
+    for (const int steps : {0, 1}) {
+      Values tape(record_size<LayerRecord>(n) + record), graph(square), mixing(square);
+      Values springs(square), by_mixing(g + square, g + 2 * square), by_rows(square);
+      const FlowOptions options{steps, 0.8, true};
+      run(LayerForward<Rule, T>{g, gram.data(), graph.data(), mixing.data(), tape.data(), n, n, 1,
+                                smaller(3, n - 1), 0.1, options},
+          1);
+      run(LayerBackward<Rule, T>{g, graph.data(), mixing.data(), g, w, by_mixing.data(),
+                                 tape.data(), springs.data(), by_rows.data(), n, n, 1, 0.1,
+                                 options},
+          1);
+      keep(mixing), keep(springs), keep(by_rows);
+    }
+  };
+  flow.template operator()<StableFlow>();
+
+  const int size = round_up(n, kPanel), columns = smaller(n, 6);
+  Values shares(kGraphs * size * size), ground(kGraphs * n, 0.5), potentials(kGraphs * n * columns);
+  run(Factorise<T>{w, ground.data(), shares.data(), component.data(), n}, kGraphs);
+  run(Substitute<T>{shares.data(), g, potentials.data(), n, columns}, kGraphs);
+  run(Green<T>{w, ground.data(), out.data(), n}, kGraphs);
+  keep(shares), keep(component), keep(potentials), keep(out);
 
   Values loss(kGraphs), entries(kGraphs), loss_tape(kGraphs * record);
   run(LossForward<T>{w, loss.data(), entries.data(), loss_tape.data(), n, 0.3}, kGraphs);
@@ -88,24 +115,11 @@ Values everything(Run run, int n, T poison = 0) {
   run(CurvatureBackward<T>{loss_tape.data(), gradient.data(), g, g, w, n}, kGraphs);
   keep(component), keep(out), keep(resistance), keep(gradient);
 
-  for (const int steps : {0, 1}) {
-    Values tape(record_size<LayerRecord>(n) + record), graph(square), mixing(square);
-    Values springs(square), by_mixing(g + square, g + 2 * square), by_rows(square);
-    const int k = smaller(3, n - 1);
-    run(LayerForward<T>{g, gram.data(), graph.data(), mixing.data(), tape.data(), n, n, 1, k, steps,
-                        .8, .1},
-        1);
-    run(LayerBackward<T>{g, graph.data(), mixing.data(), g, w, by_mixing.data(), tape.data(),
-                         springs.data(), by_rows.data(), n, n, 1, steps, .8, .1},
-        1);
-    keep(mixing), keep(springs), keep(by_rows);
-  }
-
   if (n % kPanel == 0) {
-    run(EliminateDual<T>{weight.data(), nullptr, square, n, kPanel}, 1);
+    run(Sweep<Dual<T>, true>{weight.data(), nullptr, square, n, kPanel}, 1);
     for (int i = 0; i < kPanel; ++i) keep({&weight[i * n + i], &weight[i * n + n]});
     for (int i = kPanel * n; i < square; ++i) weight[i] = weight[square + i] = i % (n + 1) != 0;
-    run(RecoverDual<T>{weight.data(), gram.data(), square, n, kPanel}, 1);
+    run(Sweep<Dual<T>, false>{weight.data(), gram.data(), square, n, kPanel}, 1);
     keep(weight);
   }
   return all;

@@ -10,6 +10,8 @@ if __name__ == "__main__":
             weight = torch.rand(graphs, n, n, dtype=dtype, device="cuda", requires_grad=True)
             symmetric = weight + weight.mT
             total = rcf.effective_resistance(symmetric, backend="native").sum()
+            total = total + rcf.laplacian_solve(symmetric, rhs=weight[..., :5], ground=1).sum()
+            total = total + rcf.total_resistance(symmetric).sum()
             if n < 512:
                 total = total + rcf.resistance_flow(symmetric, n_iter=2).sum()
                 total = total + rcf.curvature_loss(symmetric)

@@ -84,7 +84,7 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
     std::iota(ends.begin(), ends.begin() + count, first);
     std::vector<float> all(count);
     const points::Pairs<float> pairs{x.data(), n, dimensions, ends.data(), count};
-    pairs.measure(all.data(), 2);
+    pairs.measure(x.data(), all.data(), 2);
     if (row == first) pairs.pull_back(all.data(), gradient.data(), 2);
     ends.resize(count), std::erase(ends, row);
     std::ranges::stable_sort(ends, {}, [&](auto other) { return all[other - first]; });

@@ -18,16 +18,16 @@ bool costs_agree(int n, int count, int decades, double alpha) {
   Ids source(count), target(count);
   for (auto& id : source) id = random() % (random() % 2 ? 2 : n);
   for (auto& id : target) id = random() % n;
-  const sparse::Pattern pattern(source.data(), target.data(), count, n);
-  const int edges = pattern.edges();
-  Ids ends(pattern.low.begin(), pattern.low.end()), chosen(edges), starts(edges + 1);
-  ends.insert(ends.end(), pattern.high.begin(), pattern.high.end());
+  const sparse::SimpleGraph graph(source.data(), target.data(), count, n);
+  const int edges = graph.edges();
+  Ids ends(graph.low.begin(), graph.low.end()), chosen(edges), starts(edges + 1);
+  ends.insert(ends.end(), simple_graph.high.begin(), graph.high.end());
   Reals length(edges), weight(edges);
   for (int e = 0; e < edges; ++e) {
     length[e] = std::pow(10, -decades * uniform(random)), weight[e] = 1 + random() % 2,
     chosen[e] = e;
-    starts[e + 1] = starts[e] + 2 + pattern.neighbours[ends[e]].size() +
-                    pattern.neighbours[ends[edges + e]].size();
+    starts[e + 1] = starts[e] + 2 + graph.neighbours[ends[e]].size() +
+                    graph.neighbours[ends[edges + e]].size();
   }
   const Metric graph{n, edges, ends.data(), length.data()};
 

@@ -1,0 +1,1 @@
+"""What every part needs from the machine: the kernels, operators, memory, threads and errors."""

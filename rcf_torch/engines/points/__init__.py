@@ -1,0 +1,1 @@
+"""Neighbour search, and the weights of a neighbour graph."""

@@ -1,0 +1,1 @@
+"""Engines for lists of edges: multifrontal elimination on the CPU, and its planning."""
