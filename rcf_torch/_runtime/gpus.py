@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from rcf_torch._runtime.torch_private import constant_when_compiled
+
 PROBED_TYPES = ("cuda",)
 
 _faults: dict[torch.device, str | None] = {}
@@ -23,6 +25,7 @@ def fault(device: torch.device) -> str | None:
     return _faults[device]
 
 
+@constant_when_compiled
 def is_trusted(device: torch.device) -> bool:
     """Whether to choose the kernels on `device`. If not, this says why, once."""
     if _can_tell(device):
@@ -41,14 +44,10 @@ def insist_on(device: torch.device) -> None:
         raise RuntimeError(cause)
 
 
+@constant_when_compiled
 def _known_fault(device: torch.device) -> str | None:
     is_probing = getattr(_this_thread, "is_probing", False)
     return fault(device) if not is_probing and _can_tell(device) else None
-
-
-# torch.compile calls these two for real, and keeps their answers. The mark is all that
-# torch.compiler.assume_constant_result sets, after an import that takes seconds.
-vars(is_trusted)["_dynamo_marked_constant"] = vars(_known_fault)["_dynamo_marked_constant"] = True
 
 
 def _can_tell(device: torch.device) -> bool:

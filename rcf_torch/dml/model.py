@@ -28,8 +28,8 @@ class Embedder(nn.Module):
             check(name in parts, f"model.frozen: the backbone has no submodule {name!r}")
         self._frozen = [parts[name] for name in config.frozen]
         if config.freeze_batch_norm:
-            norm = nn.modules.batchnorm._BatchNorm
-            self._frozen += [part for part in parts.values() if isinstance(part, norm)]
+            norms = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
+            self._frozen += [part for part in parts.values() if isinstance(part, norms)]
         for part in self._frozen:
             part.requires_grad_(False)
         self.train()

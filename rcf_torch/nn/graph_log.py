@@ -4,11 +4,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.module_tracker import ModuleTracker
+
+from rcf_torch._runtime.torch_private import never_compiled, saved_attributes
+
+_TRACKER = ModuleTracker()  # It is never entered: `is_bw` needs none of its hooks.
 
 
 def is_recomputing() -> bool:
     """Whether gradient checkpointing is repeating a forward call, inside a backward pass."""
-    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+    return not torch.compiler.is_compiling() and _TRACKER.is_bw
 
 
 class _PassGraphs:
@@ -64,17 +69,18 @@ class GraphLog:
         return self.last.graphs
 
 
-@torch._disable_dynamo
+@never_compiled
 def _awaits_backward(graph: Tensor) -> bool:
     """A backward pass frees the tensors that each node saved, and reading them then raises."""
     node: Any = graph.grad_fn
     while node is not None:
-        names = [name for name in dir(node) if name.startswith(("_saved_", "saved_tensors"))]
+        is_custom_function = "saved_tensors" in dir(node)
+        names = ["saved_tensors"] if is_custom_function else saved_attributes(node)
         try:
             saved = [getattr(node, name) for name in names]
         except RuntimeError:
             return False
-        if "saved_tensors" in names or any(isinstance(value, Tensor) for value in saved):
+        if is_custom_function or any(isinstance(value, Tensor) for value in saved):
             return True
         node = next((parent for parent, _ in node.next_functions if parent is not None), None)
     return False

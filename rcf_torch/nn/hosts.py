@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from rcf_torch._runtime.torch_private import forward_pre_hooks
 from rcf_torch.nn.calls import Call
 from rcf_torch.nn.insertion import Insertion
 
@@ -42,9 +43,10 @@ def add_role(module: nn.Module, role: Role) -> None:
 def make_plain(module: nn.Module) -> None:
     vars(module).pop("_flow_roles", None)
     module.__class__ = vars(type(module)).get("_plain_class", type(module))
-    for number, hook in list(module._forward_pre_hooks.items()):
+    hooks = forward_pre_hooks(module)
+    for number, hook in list(hooks.items()):
         if hook is _prevent_fast_path:
-            del module._forward_pre_hooks[number]
+            del hooks[number]
 
 
 def _prevent_fast_path(module: nn.Module, args: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from rcf_torch._runtime.torch_private import forward_hooks, is_compiled_wrapper
 from rcf_torch.graph import checks
 from rcf_torch.nn import hosts, samples
 from rcf_torch.nn.calls import Call
@@ -111,7 +112,7 @@ def _path(model: nn.Module, after: str) -> list[nn.Module]:
 
 def _obstacle(module: nn.Module) -> str | None:
     """Why `module` cannot be a host."""
-    if "_orig_mod" in module._modules or isinstance(module, torch.fx.GraphModule):
+    if is_compiled_wrapper(module) or isinstance(module, torch.fx.GraphModule):
         return "was made by torch.compile or torch.fx; name a submodule, or use the original model"
     if type(module).forward is nn.Module.forward and "forward" not in vars(module):
         return "is a container that is never called; name one of its children"
@@ -170,7 +171,8 @@ class _MixOutput:
 
 def _upgrade_hooks(model: nn.Module) -> None:
     for module in model.modules():
-        for number, hook in list(module._forward_hooks.items()):
+        hooks = forward_hooks(module)
+        for number, hook in list(hooks.items()):
             if isinstance(hook, _MixOutput):
-                del module._forward_hooks[number]
+                del hooks[number]
                 _insert(_path(hook.model, hook.name), hook.name, hook.layer)

@@ -2,20 +2,17 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._dynamo import eval_frame
 
+from rcf_torch._runtime.torch_private import not_compiled_alone
 from rcf_torch.nn import outputs, samples, tokens
 from rcf_torch.nn.calls import Call, CannotMix
 from rcf_torch.nn.graph_log import is_recomputing
 from rcf_torch.nn.layer import GeometricFlowLayer
 from rcf_torch.nn.passes import Layout, Pass, PassHistory, agreed_layouts
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Running:
@@ -32,13 +29,6 @@ class _PerThread(threading.local):
 
     def __init__(self) -> None:
         self.running = _Running()
-
-
-def _not_compiled_alone(function: Function) -> Function:
-    """torch.compile still traces through it, but beside a graph break it is run as Python."""
-    skip = eval_frame._FrameAction.SKIP
-    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
-    return function
 
 
 class _Probed(Exception):
@@ -68,14 +58,14 @@ class Insertion:
     def refusal(self, cause: str) -> RuntimeError:
         return RuntimeError(f"the flow layer after {self.after!r} cannot mix this batch: {cause}")
 
-    @_not_compiled_alone
+    @not_compiled_alone
     def enter(self, call: Call) -> None:
         running = self._thread.running
         if not running.calls:
             running.current = Pass(call.module.training)
         running.calls = (*running.calls, call)
 
-    @_not_compiled_alone
+    @not_compiled_alone
     def leave(self) -> None:
         running = self._thread.running
         running.calls, current = running.calls[:-1], running.current
@@ -84,7 +74,7 @@ class Insertion:
         if current.has_gradients and not is_recomputing():
             self._history.add(current)
 
-    @_not_compiled_alone
+    @not_compiled_alone
     def was_missed(self) -> bool:
         """Whether the outermost call is ending, and should have mixed but has not."""
         running = self._thread.running

@@ -1,13 +1,14 @@
 """The geometric flow layer."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rcf_torch._runtime import native, precision, ranks
 from rcf_torch._runtime.native import Backend
+from rcf_torch._runtime.torch_private import ReplicatedModule
 from rcf_torch.engines import choice, curvature
 from rcf_torch.engines.base import FlowOptions
 from rcf_torch.engines.dense import mixing
@@ -16,7 +17,7 @@ from rcf_torch.graph import checks
 from rcf_torch.nn.graph_log import GraphLog, is_recomputing
 
 
-class GeometricFlowLayer(nn.Module):
+class GeometricFlowLayer(ReplicatedModule):
     """Mix each sample of a mini-batch with its neighbours in the batch's DGSL-RCF graph.
 
     ``y_j = (x_j + λ Σ_l w_jl x_l) / (1 + λ Σ_l w_jl)`` (Eq. 13 of the RCF paper), where ``w`` is
@@ -142,10 +143,8 @@ class GeometricFlowLayer(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({**state, "log": GraphLog()})
 
-    def _replicate_for_data_parallel(self) -> Self:
-        replica = super()._replicate_for_data_parallel()
-        replica.log = GraphLog()
-        return replica
+    def _detach_replica(self) -> None:
+        self.log = GraphLog()
 
     def extra_repr(self) -> str:
         return (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rcf_torch._runtime import torch_private
 from rcf_torch.nn.calls import CannotMix
 from rcf_torch.nn.outputs import Key
 
@@ -44,7 +45,7 @@ class PassHistory:
 
     def being_repeated(self) -> list[Pass]:
         """Empty if the checkpoint holds a whole pass. Passes of two threads can share numbers."""
-        node, passes = torch._C._current_autograd_node()._sequence_nr(), list(self._passes)
+        node, passes = torch_private.running_node_number(), list(self._passes)
         if len(passes) == _PASSES_KEPT and all(node < nodes.start for nodes, _ in passes):
             raise CannotMix(f"a checkpoint must be backpropagated within {_PASSES_KEPT} passes")
         return [each for nodes, each in passes if node in nodes and each.reached_site]
@@ -67,7 +68,7 @@ def _is_same_mask(one: Tensor | None, other: Tensor | None) -> bool:
 
 
 def _next_node() -> int:
-    return 0 if torch.compiler.is_compiling() else torch.autograd._get_sequence_nr()
+    return 0 if torch.compiler.is_compiling() else torch_private.next_node_number()
 
 
 def _gradients_may_follow() -> bool:
@@ -76,4 +77,4 @@ def _gradients_may_follow() -> bool:
     if torch.compiler.is_compiling() or torch.is_inference_mode_enabled():
         return False
     # Reentrant checkpointing runs in an autograd.Function, which also turns forward mode off.
-    return not torch._C._is_fwd_grad_enabled()
+    return not torch_private.is_forward_mode_enabled()
