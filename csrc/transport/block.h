@@ -21,7 +21,7 @@ double copy_tile(RowAt row_at, std::size_t first, std::size_t end, const Ints& c
 }
 
 // One task's matrix, a row for each source.
-struct Block {
+struct DistanceMatrix {
   const double* data;
   std::size_t width;
 

@@ -10,33 +10,37 @@ struct Certificates {
   const std::int64_t* starts;
   std::int64_t *centre, *via;  // whose measure the entry belongs to, and by which edge
   std::int64_t *from, *to;     // a move of the optimal plan
-  double *moved, *potential;
+  double* moved;               // the mass of that move
+  double* potential;           // the dual variable of the entry's node
 };
 
+// For each chosen edge, the distance between its ends and that between their measures.
 struct Results {
   double *distance, *cost;
   const Certificates* certificates;  // or null
 };
 
 class EdgeSolver {
-  const Metric& graph_;
+  const LengthGraph& graph_;
   const Walks& walks_;
   const Results& results_;
   cpu::Monitor& monitor_;
   Simplex simplex_;
-  Ints row_of_, rows_, columns_;  // The last two are places in the supports.
+  Ints row_of_;          // for each node, its position in the small end's support, or -1
+  Ints rows_, columns_;  // the positions in the two supports that have mass to move
   Reals supply_, row_mass_, column_mass_;
 
  public:
-  EdgeSolver(const Metric& graph, const Walks& walks, const Results& results, cpu::Monitor& monitor)
+  EdgeSolver(const LengthGraph& graph, const Walks& walks, const Results& results,
+             cpu::Monitor& monitor)
       : graph_(graph),
         walks_(walks),
         results_(results),
         monitor_(monitor),
         row_of_(graph.nodes, -1) {}
 
-  // `distances.fill(rows, columns, simplex)` writes the costs between those places of the two
-  // supports, and `distances.between_ends()` is that between their first places.
+  // `distances.fill(rows, columns, simplex)` writes the costs between those positions of the two
+  // supports, and `distances.between_ends()` is that between their first positions.
   template <class Distances>
   void solve(const Task& task, Distances& distances) {
     find_unmatched_mass(task);
@@ -44,9 +48,10 @@ class EdgeSolver {
     double distance = graph_.length[task.edge];
     if (walks_.is_folded[task.small]) {
       // The leaf's own mass and its share of the hub's cancel before either moves.
-      cost -= walks_.weight[task.edge] * walks_.per_weight[task.large] * distance;
-      cost += std::abs(walks_.alpha - walks_.weight[task.edge] * walks_.per_weight[task.large]) *
-              distance;
+      cost -= walks_.weight[task.edge] * walks_.mass_per_weight[task.large] * distance;
+      cost +=
+          std::abs(walks_.alpha - walks_.weight[task.edge] * walks_.mass_per_weight[task.large]) *
+          distance;
     } else {
       distance = distances.between_ends();
     }
@@ -84,6 +89,7 @@ class EdgeSolver {
     }
   }
 
+  // Writes the plan and the potentials of the problem that was just solved.
   void certify(const Task& task, const Certificates& out) const {
     const int rows = int(rows_.size());
     const auto centre = [&](int v) { return v < rows ? task.small : task.large; };

@@ -13,8 +13,12 @@ class Hops {
   const double length_;
   int small_ = -1, large_ = -1, words_ = 0;
   // Only the nodes in or next to the small end's support have a slot; slot 0 is all the others.
-  Ints slot_, touched_, row_of_, word_ends_;
-  std::vector<Word> adjacent_, within_two_, bits_;
+  Ints slot_, touched_;
+  Ints row_of_;                   // for each node, its position in the small end's support, or -1
+  Ints word_ends_;                // for each word of a mask, where its rows end in the cost matrix
+  std::vector<Word> adjacent_;    // for each slot, the rows within one hop
+  std::vector<Word> within_two_;  // the rows within two hops of the current column
+  std::vector<Word> bits_;        // for each row of the cost matrix, its bit in its word
 
  public:
   Hops(const Walks& walks, int nodes, double length)

@@ -25,12 +25,12 @@ inline std::optional<HubLabels> label_by_hubs(const Walks& walks, const Ints& hu
                                               cpu::Monitor& monitor) {
   using Reached = std::pair<double, int>;
   HubLabels labels(nodes);
-  Reals from_hub(nodes, kFar), found(nodes, kFar);
+  Reals from_hub(nodes, kInfinity<double>), found(nodes, kInfinity<double>);
   Ints touched;
   std::priority_queue<Reached, std::vector<Reached>, std::greater<>> queue;
   const auto reach = [&](int v, double distance) {
     if (distance >= found[v]) return;
-    if (found[v] == kFar) touched.push_back(v);
+    if (found[v] == kInfinity<double>) touched.push_back(v);
     queue.emplace(found[v] = distance, v);
   };
   const auto is_covered = [&](int v, double distance) {
@@ -51,12 +51,12 @@ inline std::optional<HubLabels> label_by_hubs(const Walks& walks, const Ints& hu
       if (own.size() == own.capacity()) own.reserve(own.size() * 5 / 4 + 8);
       own.push_back({distance, hub}), --most_labels;
       for (int arc = walks.support.starts[v] + 1; arc < walks.support.starts[v + 1]; ++arc) {
-        reach(walks.support.items[arc], distance + walks.step[arc]);
+        reach(walks.support.items[arc], distance + walks.step_length[arc]);
       }
     }
     if (most_reads < 0 || most_labels < 0) return std::nullopt;
-    for (const Label& label : labels[hub]) from_hub[label.node] = kFar;
-    for (const int v : touched) found[v] = kFar;
+    for (const Label& label : labels[hub]) from_hub[label.node] = kInfinity<double>;
+    for (const int v : touched) found[v] = kInfinity<double>;
     touched.clear();
     found[hub] = 0;  // Every path through it is covered now.
     monitor.poll();

@@ -1,6 +1,6 @@
 // Bounded shortest paths from sixteen sources at once, one in each vector lane.
 //
-// While few labels change, their nodes push them to their neighbours. Once many do, it is faster
+// While few distances change, their nodes push them to their neighbours. Once many do, it is faster
 // for every node to pull from its neighbours: that stores nothing per edge, and mostly reads hubs.
 #pragma once
 
@@ -22,7 +22,7 @@ struct PullOrder {
   PullOrder(const Walks& walks, const Ints& order) : nodes(walks.hubs_first(order)) {
     for (const int v : nodes) {
       for (int arc = walks.support.starts[v] + 1; arc < walks.support.starts[v + 1]; ++arc) {
-        arcs.push_back({walks.step[arc], std::size_t(walks.support.items[arc])});
+        arcs.push_back({walks.step_length[arc], std::size_t(walks.support.items[arc])});
       }
       starts.push_back(int(arcs.size()));
     }
@@ -41,7 +41,7 @@ class LaneSearch {
         queue_(nodes + 1),
         next_queue_(nodes + 1) {
     const std::uintptr_t start = std::uintptr_t(memory_.data());
-    table_ = reinterpret_cast<Labels*>(start + -start % sizeof(Labels));
+    table_ = reinterpret_cast<LaneDistances*>(start + -start % sizeof(LaneDistances));
     std::fill_n(table_, nodes, unreached());
   }
 
@@ -50,22 +50,22 @@ class LaneSearch {
     for (const int v : touched_) table_[v] = unreached(), state_[v] = kUntouched;
     touched_.clear();
     bounds_ = {};
-    int waiting = 0;
+    int queued = 0;
     for (std::size_t lane = 0; lane < sources.size(); ++lane) {
       bounds_.part[lane / kWidth][lane % kWidth] = bounds[lane];
       table_[sources[lane]].part[lane / kWidth][lane % kWidth] = 0;
-      enqueue_if(true, sources[lane], waiting);
+      enqueue_if(true, sources[lane], queued);
     }
-    while (waiting > 0) {
+    while (queued > 0) {
       std::swap(queue_, next_queue_);
-      const std::span<const int> changed(queue_.data(), waiting);
+      const std::span<const int> changed(queue_.data(), queued);
       std::size_t arcs = 0;
       for (const int v : changed) {
         if (!(state_[v] & kTouched)) touched_.push_back(v), state_[v] |= kTouched;
         // Near the bound, a push stops at once and a pull would be wasted.
-        arcs += reach(v) > walks_.longest_step(v) ? walks_.size(v) : 0;
+        arcs += remaining_range(v) > walks_.longest_step(v) ? walks_.size(v) : 0;
       }
-      waiting = 4 * arcs < pull_order_.arcs.size() ? push(changed) : pull(changed);
+      queued = 4 * arcs < pull_order_.arcs.size() ? push(changed) : pull(changed);
     }
   }
 
@@ -76,26 +76,26 @@ class LaneSearch {
   static constexpr int kWidth = cpu::kLanes<V>, kParts = kSources / kWidth;
   static constexpr int kUntouched = 0, kQueued = 1, kTouched = 2;
 
-  struct Labels {
+  struct LaneDistances {
     V part[kParts];
   };
 
   const Walks& walks_;
   const PullOrder& pull_order_;
   cpu::Buffer<double> memory_;
-  Labels *table_, bounds_;
+  LaneDistances *table_, bounds_;
   Ints state_, touched_, queue_, next_queue_;
 
   template <class F>
-  static RCF_INLINE Labels from_parts(F part) {
-    Labels labels;
+  static RCF_INLINE LaneDistances from_parts(F part) {
+    LaneDistances distances;
     RCF_UNROLL
-    for (int i = 0; i < kParts; ++i) labels.part[i] = part(i);
-    return labels;
+    for (int i = 0; i < kParts; ++i) distances.part[i] = part(i);
+    return distances;
   }
 
-  static Labels unreached() {
-    return from_parts([](int) { return V{} + kFar; });
+  static LaneDistances unreached() {
+    return from_parts([](int) { return V{} + kInfinity<double>; });
   }
 
   RCF_INLINE void prefetch(std::size_t v) const {
@@ -103,57 +103,58 @@ class LaneSearch {
   }
 
   // How far beyond a node some lane still has to look.
-  RCF_INLINE double reach(int v) const {
+  RCF_INLINE double remaining_range(int v) const {
     V slack{};
     RCF_UNROLL
     for (int i = 0; i < kParts; ++i) slack = larger(slack, bounds_.part[i] - table_[v].part[i]);
     return cpu::lane_max(slack);
   }
 
-  RCF_INLINE void enqueue_if(bool wanted, int v, int& waiting) {
+  RCF_INLINE void enqueue_if(bool wanted, int v, int& queued) {
     const int joins = wanted & ~state_[v] & kQueued;
-    next_queue_[waiting] = v, waiting += joins, state_[v] |= joins;
+    next_queue_[queued] = v, queued += joins, state_[v] |= joins;
   }
 
-  // Keeps each offer that beats both the node's label and the bound.
-  RCF_INLINE void offer(int v, const Labels& offered, const Labels& bounds, int& waiting) {
-    decltype(V{} < V{}) gains{};
+  // Keeps each candidate that beats both the node's distance and the bound.
+  RCF_INLINE void relax(int v, const LaneDistances& candidate, const LaneDistances& bounds,
+                        int& queued) {
+    decltype(V{} < V{}) improved{};
     RCF_UNROLL
     for (int i = 0; i < kParts; ++i) {
-      V& held = table_[v].part[i];
-      const auto wins = offered.part[i] < smaller(held, bounds.part[i]);
-      held = wins ? offered.part[i] : held, gains |= wins;
+      V& current = table_[v].part[i];
+      const auto is_shorter = candidate.part[i] < smaller(current, bounds.part[i]);
+      current = is_shorter ? candidate.part[i] : current, improved |= is_shorter;
     }
-    enqueue_if(cpu::any_lane(gains), v, waiting);
+    enqueue_if(cpu::any_lane(improved), v, queued);
   }
 
   int push(std::span<const int> changed) {
-    const Labels bounds = from_parts([&](int i) { return bounds_.part[i]; });
-    const double* step = walks_.step.data();
+    const LaneDistances bounds = from_parts([&](int i) { return bounds_.part[i]; });
+    const double* step_length = walks_.step_length.data();
     const int* neighbour = walks_.support.items.data();
-    int waiting = 0;
+    int queued = 0;
     for (const int u : changed) {
       state_[u] = kTouched;
-      const Labels own = from_parts([&](int i) { return table_[u].part[i]; });
-      const double limit = reach(u);
+      const LaneDistances own = from_parts([&](int i) { return table_[u].part[i]; });
+      const double limit = remaining_range(u);
       const int end = walks_.support.starts[u + 1];
-      for (int arc = walks_.support.starts[u] + 1; arc < end && step[arc] < limit; ++arc) {
-        const double length = step[arc];
-        offer(neighbour[arc], from_parts([&](int i) { return own.part[i] + length; }), bounds,
-              waiting);
+      for (int arc = walks_.support.starts[u] + 1; arc < end && step_length[arc] < limit; ++arc) {
+        const double length = step_length[arc];
+        relax(neighbour[arc], from_parts([&](int i) { return own.part[i] + length; }), bounds,
+              queued);
       }
     }
-    return waiting;
+    return queued;
   }
 
   int pull(std::span<const int> changed) {
     for (const int u : changed) state_[u] = kTouched;
     const auto& [nodes, starts, arcs] = pull_order_;
     const int count = int(nodes.size()), last_arc = int(arcs.size()) - 1;
-    int waiting = 0;
+    int queued = 0;
     for (int k = 0; k < count; ++k) {
       prefetch(nodes[smaller(k + 3, count - 1)]);
-      Labels best = unreached();
+      LaneDistances best = unreached();
       for (int arc = starts[k], end = starts[k + 1]; arc < end; ++arc) {
         prefetch(arcs[smaller(arc + 12, last_arc)].node);
         RCF_UNROLL
@@ -161,9 +162,9 @@ class LaneSearch {
           best.part[i] = smaller(best.part[i], table_[arcs[arc].node].part[i] + arcs[arc].length);
         }
       }
-      offer(nodes[k], best, bounds_, waiting);
+      relax(nodes[k], best, bounds_, queued);
     }
-    return waiting;
+    return queued;
   }
 };
 

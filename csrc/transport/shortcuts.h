@@ -1,5 +1,10 @@
-// A task's distances from hub labels: the way through its large end, unless a hub offers a
-// shortcut.
+// A task's cost matrix from hub labels. An entry is the length of the path through the large end,
+// unless one through some hub is shorter.
+//
+// The labels of the columns are turned round once for each large end: every hub lists its exits,
+// the columns that it reaches sooner than through that end. A row then looks only at its own hubs.
+// A hub with many exits also gets a dense row of its distances to all columns, to be read in
+// vectors.
 #pragma once
 
 #include "block.h"
@@ -10,32 +15,33 @@ namespace rcf::transport {
 class Shortcuts {
   using V = cpu::Vector<double, cpu::kRegisterBytes / sizeof(double)>;
   static constexpr int kParts = 8, kChunk = kParts * cpu::kLanes<V>;
-  // A hub that helps one column in this many is offered to all of them, in vectors.
+  // A hub that helps one column in this many is tried on all of them, in vectors.
   static constexpr int kWorthVectors = 16;
 
   struct Exit {
     double detour;  // the distance from the hub to a column, less the large end's step to it
-    int place;      // of that column in the large end's support
+    int column;     // as a position in the large end's support
   };
   struct Hub {
-    double to_large = kFar;
+    double to_large = kInfinity<double>;
     int first = 0, exits = 0;  // in exits_, by rising detour
-    int wide = -1;             // its row of wide_, if it has one
+    int dense_row = -1;        // its row of dense_rows_, if it has one
   };
-  struct Offer {
-    double to_hub;
-    const double* onward;
+  struct DenseHub {
+    double to_hub;  // from the row's node
+    const double* to_columns;
   };
 
   const Walks& walks_;
   const HubLabels& labels_;
-  int small_ = -1, large_ = -1, enough_ = 0;
-  std::size_t width_ = 0;
+  int small_ = -1, large_ = -1;
+  int most_sparse_exits_ = 0;  // A hub with more exits than this has a dense row.
+  std::size_t width_ = 0;      // the columns, rounded up to whole chunks
   std::vector<Hub> hubs_;
   Ints touched_;
   std::vector<Exit> exits_;
-  Reals wide_, tile_;  // Row 0 of wide_ is the large end's steps.
-  std::vector<Offer> offers_[kTileRows];
+  Reals dense_rows_, tile_;  // Row 0 of dense_rows_ is the large end's steps.
+  std::vector<DenseHub> dense_hubs_[kTileRows];
 
  public:
   Shortcuts(const Walks& walks, const HubLabels& labels)
@@ -46,10 +52,11 @@ class Shortcuts {
     small_ = task.small;
     if (task.large == large_) return;
     large_ = task.large;
-    width_ = round_up(walks_.size(large_), kChunk), enough_ = int(width_) / kWorthVectors;
+    width_ = round_up(walks_.size(large_), kChunk),
+    most_sparse_exits_ = int(width_) / kWorthVectors;
     tile_.resize(kTileRows * width_);
     list_exits();
-    widen();
+    build_dense_rows();
   }
 
   double between_ends() const { return distance_to_large(small_); }
@@ -60,10 +67,11 @@ class Shortcuts {
     for (std::size_t first = 0; first < rows.size(); first += kTileRows) {
       const std::size_t end = std::min(rows.size(), first + kTileRows);
       for (std::size_t r = first; r < end; ++r) {
-        start_row(walks_.support[small_][rows[r]], row_at(r), offers_[r - first]);
+        start_row(walks_.support[small_][rows[r]], row_at(r), dense_hubs_[r - first]);
       }
       for (std::size_t at = 0; at < width_; at += kChunk) {
-        for (std::size_t r = first; r < end; ++r) take_offers(offers_[r - first], at, row_at(r));
+        for (std::size_t r = first; r < end; ++r)
+          relax_by_dense_hubs(dense_hubs_[r - first], at, row_at(r));
       }
       largest = larger(largest, copy_tile(row_at, first, end, columns, simplex));
     }
@@ -71,7 +79,7 @@ class Shortcuts {
   }
 
  private:
-  const double* steps() const { return walks_.step.data() + walks_.support.starts[large_]; }
+  const double* steps() const { return walks_.step_length.data() + walks_.support.starts[large_]; }
   std::span<Exit> exits_of(const Hub& hub) {
     return std::span(exits_).subspan(hub.first, hub.exits);
   }
@@ -79,11 +87,11 @@ class Shortcuts {
   // A hub that reaches a column no sooner than through the large end has no exit to it.
   template <class Visit>
   void each_exit(Visit visit) {
-    for (int place = 0; place < walks_.size(large_); ++place) {
-      for (const Label& label : labels_[walks_.support[large_][place]]) {
-        const double detour = label.distance - steps()[place];
-        if (place == 0 || detour < hubs_[label.node].to_large)
-          visit(label.node, Exit{detour, place});
+    for (int column = 0; column < walks_.size(large_); ++column) {
+      for (const Label& label : labels_[walks_.support[large_][column]]) {
+        const double detour = label.distance - steps()[column];
+        if (column == 0 || detour < hubs_[label.node].to_large)
+          visit(label.node, Exit{detour, column});
       }
     }
   }
@@ -102,54 +110,55 @@ class Shortcuts {
     for (const int h : touched_) std::ranges::sort(exits_of(hubs_[h]), {}, &Exit::detour);
   }
 
-  void widen() {
-    wide_.assign(width_, kFar);
-    std::copy_n(steps(), walks_.size(large_), wide_.begin());
+  void build_dense_rows() {
+    dense_rows_.assign(width_, kInfinity<double>);
+    std::copy_n(steps(), walks_.size(large_), dense_rows_.begin());
     for (const int h : touched_) {
-      if (hubs_[h].exits <= enough_) continue;
-      const std::size_t start = wide_.size();
-      hubs_[h].wide = int(start / width_);
-      wide_.resize(start + width_, kFar);
-      for (const auto [detour, place] : exits_of(hubs_[h]))
-        wide_[start + place] = detour + steps()[place];
+      if (hubs_[h].exits <= most_sparse_exits_) continue;
+      const std::size_t start = dense_rows_.size();
+      hubs_[h].dense_row = int(start / width_);
+      dense_rows_.resize(start + width_, kInfinity<double>);
+      for (const auto [detour, column] : exits_of(hubs_[h]))
+        dense_rows_[start + column] = detour + steps()[column];
     }
   }
 
   double distance_to_large(int v) const {
-    double least = kFar;
+    double least = kInfinity<double>;
     for (const Label& label : labels_[v]) {
       least = smaller(least, label.distance + hubs_[label.node].to_large);
     }
     return least;
   }
 
-  // Takes the shortcuts from u that help few columns, and lists the others as offers.
-  void start_row(int u, double* row, std::vector<Offer>& offers) {
-    const double through_large = distance_to_large(u), *step = steps();
-    std::fill_n(row, width_, kFar);
-    offers.assign(1, {through_large, wide_.data()});
+  // Takes the shortcuts from u that help few columns, and lists the hubs that help many.
+  void start_row(int u, double* row, std::vector<DenseHub>& dense_hubs) {
+    const double through_large = distance_to_large(u), *step_length = steps();
+    std::fill_n(row, width_, kInfinity<double>);
+    dense_hubs.assign(1, {through_large, dense_rows_.data()});
     for (const Label& label : labels_[u]) {
       const Hub& hub = hubs_[label.node];
       const double to_hub = label.distance, slack = through_large - to_hub;
-      if (hub.wide >= 0 && exits_of(hub)[enough_].detour < slack) {
-        offers.push_back({to_hub, wide_.data() + hub.wide * width_});
+      if (hub.dense_row >= 0 && exits_of(hub)[most_sparse_exits_].detour < slack) {
+        dense_hubs.push_back({to_hub, dense_rows_.data() + hub.dense_row * width_});
         continue;
       }
-      for (const auto [detour, place] : exits_of(hub)) {
+      for (const auto [detour, column] : exits_of(hub)) {
         if (detour >= slack) break;
-        row[place] = smaller(row[place], to_hub + (detour + step[place]));
+        row[column] = smaller(row[column], to_hub + (detour + step_length[column]));
       }
     }
   }
 
-  static void take_offers(const std::vector<Offer>& offers, std::size_t at, double* row) {
+  static void relax_by_dense_hubs(const std::vector<DenseHub>& dense_hubs, std::size_t at,
+                                  double* row) {
     const auto part = [&](int i) { return At<double, V>{int(at) + i * cpu::kLanes<V>}; };
     V best[kParts];
     RCF_UNROLL
     for (int i = 0; i < kParts; ++i) best[i] = part(i)(row);
-    for (const auto [to_hub, onward] : offers) {
+    for (const auto [to_hub, to_columns] : dense_hubs) {
       RCF_UNROLL
-      for (int i = 0; i < kParts; ++i) best[i] = smaller(best[i], part(i)(onward) + to_hub);
+      for (int i = 0; i < kParts; ++i) best[i] = smaller(best[i], part(i)(to_columns) + to_hub);
     }
     RCF_UNROLL
     for (int i = 0; i < kParts; ++i) part(i).store(row, best[i]);

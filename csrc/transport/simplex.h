@@ -37,10 +37,10 @@ class Simplex {
     const double tolerance = 1e-13 * largest_cost;
     start_greedily(tolerance);
     // Small savings are mostly undone by the large ones, so they wait their turn.
-    for (double bar = columns_ < 32 ? tolerance : largest_cost / 5;;) {
-      const double best = improve(bar);
+    for (double threshold = columns_ < 32 ? tolerance : largest_cost / 5;;) {
+      const double best = improve(threshold);
       if (best <= tolerance) break;
-      bar = larger(tolerance, smaller(bar, best) / 2);
+      threshold = larger(tolerance, smaller(threshold, best) / 2);
       monitor.poll();
     }
     double total = 0;
@@ -56,7 +56,7 @@ class Simplex {
   }
 
  private:
-  static constexpr double kQuantum = 0x1p-62;
+  static constexpr double kQuantum = 0x1p-62;  // the mass of an integer flow of 1
 
   struct Node {
     std::int64_t flow;          // on the arc to its parent
@@ -66,8 +66,9 @@ class Simplex {
   };
 
   int rows_, columns_, stride_, root_;
-  std::int64_t unit_;
-  Reals costs_, price_;
+  std::int64_t unit_;  // Masses are multiples of this many quanta; see set_masses.
+  Reals costs_;        // by column, each stride_ long
+  Reals price_;        // the potential of each row
   std::vector<Node> tree_;
   Ints stack_;
 
@@ -97,7 +98,7 @@ class Simplex {
     for (int column = 0; column < columns_; ++column) {
       std::fill(costs(column) + rows_, costs(column) + stride_, 0);
     }
-    price_.assign(stride_, -kFar);
+    price_.assign(stride_, -kInfinity<double>);
     std::copy_n(costs(columns_ - 1), rows_, price_.begin());
     price_[0] += tolerance;  // Columns that gain nothing by any row leave the others free.
     for (int column = 0; column < columns_; ++column) {
@@ -108,7 +109,7 @@ class Simplex {
         tree_[other].flow -= tree_[spent].flow;
         tree_[spent].cost = costs(column)[row];
         attach(spent, other);
-        if (spent == row) price_[row] = -kFar;
+        if (spent == row) price_[row] = -kInfinity<double>;
       }
     }
     price_[root_] = 0;
@@ -116,8 +117,8 @@ class Simplex {
   }
 
   // One pass over the matrix, which pivots on the best of every few columns if it saves more than
-  // `bar`. Returns the largest saving that it saw.
-  double improve(double bar) {
+  // `threshold`. Returns the largest saving that it saw.
+  double improve(double threshold) {
     const int block = std::clamp(128 / rows_, 3, 16);
     double largest = 0;
     for (int first = 0; first < columns_; first += block) {
@@ -127,7 +128,7 @@ class Simplex {
         const double saving = potential(rows_ + column) - cheapest(column);
         if (saving > best) best = saving, entering = column;
       }
-      if (best > bar) pivot(cheapest_row(entering), rows_ + entering);
+      if (best > threshold) pivot(cheapest_row(entering), rows_ + entering);
       largest = larger(largest, best);
     }
     return largest;
@@ -146,7 +147,7 @@ class Simplex {
   }
 
   int cheapest_row(int column) {
-    V least = V{} + kFar, found{}, index = At<double, V>{0}.index();
+    V least = V{} + kInfinity<double>, found{}, index = At<double, V>{0}.index();
     for (int i = 0; i < stride_; i += kWidth, index += kWidth) {
       const At<double, V> at{i};
       const V reduced = at(costs(column)) - at(price_.data());
@@ -205,24 +206,25 @@ class Simplex {
 
   int depth(int v) const { return v < rows_ ? tree_[v].depth : tree_[tree_[v].parent].depth + 1; }
 
-  // Sends mass from `row` to `column`, and back round the tree, until one arc runs dry. The arcs
+  // Sends mass from `row` to `column`, and back round the tree, until one arc is empty. The arcs
   // that lose mass are those above rows on the row's side, and above columns on the column's.
   void pivot(int row, int column) {
     int a = row, b = column, leaving = -1;
     std::int64_t amount = std::numeric_limits<std::int64_t>::max();
-    for (int lead = depth(a) - depth(b); a != b;) {
-      if (lead >= 0) {
+    for (int depth_gap = depth(a) - depth(b); a != b;) {
+      if (depth_gap >= 0) {
         if (a < rows_ && tree_[a].flow < amount) amount = tree_[a].flow, leaving = a;
-        a = tree_[a].parent, --lead;
+        a = tree_[a].parent, --depth_gap;
       } else {
         if (b >= rows_ && tree_[b].flow < amount) amount = tree_[b].flow, leaving = b;
-        b = tree_[b].parent, ++lead;
+        b = tree_[b].parent, ++depth_gap;
       }
     }
     for (int v = row; v != a; v = tree_[v].parent) tree_[v].flow += v < rows_ ? -amount : amount;
     for (int v = column; v != a; v = tree_[v].parent) tree_[v].flow += v < rows_ ? amount : -amount;
 
-    // The part that the dry arc held now hangs from the new one: the path between them turns over.
+    // The part that the emptied arc held now hangs from the new one: the path between them turns
+    // over.
     const auto [top, anchor] = leaving < rows_ ? std::pair(row, column) : std::pair(column, row);
     double cost = costs(column - rows_)[row];
     for (int v = top, parent = anchor; parent != leaving;) {

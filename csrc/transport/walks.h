@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "../sparse/simple_graph.h"
+#include "../star_mesh/number.h"
 
 namespace rcf::transport {
 
@@ -11,10 +12,8 @@ using sparse::Ints;
 using sparse::Lists;
 using Reals = std::vector<double>;
 
-inline constexpr double kFar = std::numeric_limits<double>::infinity();
-
-// A simple undirected graph. `ends` is (2, edges).
-struct Metric {
+// A simple undirected graph, whose lengths set the distances. `ends` is (2, edges).
+struct LengthGraph {
   int nodes, edges;
   const std::int64_t* ends;
   const double* length;
@@ -38,24 +37,24 @@ struct Metric {
 // search.
 struct Walks {
   Lists support;
-  Ints via;           // for each entry of the supports, the edge to it; -1 for the node itself
-  Reals step, mass;   // that edge's length, and the entry's mass
-  Reals folded_cost;  // for each node, of bringing its leaves' mass to it
-  Reals per_weight;   // for each node, the mass that a unit of weight receives
-  std::vector<bool> is_folded;
-  const double* weight;
-  double alpha;
+  Ints via;  // for each entry of the supports, the edge to it; -1 for the node itself
+  Reals step_length, mass;      // that edge's length, and the entry's mass
+  Reals folded_cost;            // for each node, of bringing its leaves' mass to it
+  Reals mass_per_weight;        // for each node, the mass that a unit of weight receives
+  std::vector<bool> is_folded;  // for each node, whether it is a leaf whose mass has been moved
+  const double* weight;         // for each edge
+  double alpha;                 // the mass that a node keeps
 
-  Walks(const Metric& graph, const double* weight, double alpha, bool fold_leaves)
+  Walks(const LengthGraph& graph, const double* weight, double alpha, bool fold_leaves)
       : folded_cost(graph.nodes),
-        per_weight(graph.nodes),
+        mass_per_weight(graph.nodes),
         is_folded(graph.nodes),
         weight(weight),
         alpha(alpha) {
     Lists incident = graph.edges_at_nodes();
     for (int x = 0; fold_leaves && x < graph.nodes; ++x) {
-      const auto own = incident[x];
-      is_folded[x] = own.size() == 1 && incident[graph.other_end(own[0], x)].size() > 1;
+      const auto edges = incident[x];
+      is_folded[x] = edges.size() == 1 && incident[graph.other_end(edges[0], x)].size() > 1;
     }
     support.starts.push_back(0);
     for (int x = 0; x < graph.nodes; ++x) {
@@ -69,7 +68,7 @@ struct Walks {
   }
 
   int size(int x) const { return support.starts[x + 1] - support.starts[x]; }
-  double longest_step(int x) const { return step[support.starts[x + 1] - 1]; }
+  double longest_step(int x) const { return step_length[support.starts[x + 1] - 1]; }
 
   // The nodes that paths can pass, by falling degree.
   Ints hubs_first(Ints order) const {
@@ -79,30 +78,33 @@ struct Walks {
   }
 
  private:
-  void add_support(const Metric& graph, int x, std::span<const int> own) {
+  void add_support(const LengthGraph& graph, int x, std::span<const int> edges) {
     const auto add = [&](int node, int edge, double length, double share) {
-      support.items.push_back(node), via.push_back(edge), step.push_back(length),
+      support.items.push_back(node), via.push_back(edge), step_length.push_back(length),
           mass.push_back(share);
     };
     // A folded leaf's whole measure is at its neighbour.
-    if (is_folded[x]) return add(graph.other_end(own[0], x), own[0], graph.length[own[0]], 1);
+    if (is_folded[x]) return add(graph.other_end(edges[0], x), edges[0], graph.length[edges[0]], 1);
     double total = 0;
-    for (const int e : own) total += weight[e];
-    per_weight[x] = (1 - alpha) / total;
+    for (const int e : edges) total += weight[e];
+    mass_per_weight[x] = (1 - alpha) / total;
     const std::size_t centre = mass.size();
     add(x, -1, 0, alpha);
-    for (const int e : own) {
+    for (const int e : edges) {
       const int u = graph.other_end(e, x);
-      const double share = weight[e] * per_weight[x];
+      const double share = weight[e] * mass_per_weight[x];
       if (is_folded[u]) mass[centre] += share, folded_cost[x] += share * graph.length[e];
       else add(u, e, graph.length[e], share);
     }
   }
 };
 
-// One transport problem: the rows are the support of the edge's smaller end.
+// The transport problem across one edge. The support of its small end gives the rows of the cost
+// matrix, and that of its large end the columns.
 struct Task {
-  int index, edge, small, large;
+  int index;  // among the chosen edges
+  int edge;
+  int small, large;  // the end with the smaller support, and the other
 };
 
 }  // namespace rcf::transport

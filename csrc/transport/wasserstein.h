@@ -16,10 +16,10 @@ namespace rcf::transport {
 
 class Wasserstein {
  public:
-  static constexpr std::size_t kBatchEntries = 20 << 20;  // also the most labels
-  static constexpr double kEntriesWorthANodesLabels = 3000;
+  static constexpr std::size_t kBatchEntries = 20 << 20;    // also the most labels
+  static constexpr double kEntriesPerNodeForLabels = 3000;  // Fewer do not repay labelling.
 
-  Wasserstein(const Metric& graph, const double* weight, double alpha, const Results& results,
+  Wasserstein(const LengthGraph& graph, const double* weight, double alpha, const Results& results,
               int threads, cpu::Monitor& monitor)
       : graph_(graph),
         walks_(graph, weight, alpha, !results.certificates),
@@ -27,12 +27,12 @@ class Wasserstein {
         threads_(threads),
         monitor_(monitor) {}
 
-  // Of `parts` processes that share the chosen edges, this is number `part`.
-  void run(std::span<const std::int64_t> chosen, int part, int parts,
+  // Of the `world_size` processes that share the chosen edges, this one is number `rank`.
+  void run(std::span<const std::int64_t> chosen, int rank, int world_size,
            std::size_t batch_entries = kBatchEntries) {
-    list_tasks(chosen, part, parts);
+    list_tasks(chosen, rank, world_size);
     if (tasks_.empty()) return;
-    threads_ = cpu::threads_for(100.0 * starts_.back(), threads_);
+    threads_ = cpu::threads_for(100.0 * matrix_starts_.back(), threads_);
     solvers_ = std::vector(threads_, EdgeSolver(graph_, walks_, results_, monitor_));
     const std::span lengths(graph_.length, graph_.edges);
     if (std::ranges::count(lengths, lengths[0]) == graph_.edges)
@@ -42,14 +42,14 @@ class Wasserstein {
   }
 
  private:
-  const Metric graph_;
+  const LengthGraph graph_;
   const Walks walks_;
   const Results results_;
   int threads_;
   cpu::Monitor& monitor_;
   const Ints order_ = breadth_first();
   std::vector<Task> tasks_;
-  std::vector<std::size_t> starts_;  // of each task's matrix, if all were held at once
+  std::vector<std::size_t> matrix_starts_;  // of each task's matrix, if all were held at once
   std::vector<EdgeSolver> solvers_;
 
   std::size_t entries(const Task& task) const {
@@ -70,45 +70,50 @@ class Wasserstein {
     return order;
   }
 
-  void list_tasks(std::span<const std::int64_t> chosen, int part, int parts) {
-    const auto breadth = [&](int v) { return walks_.is_folded[v] ? 0 : walks_.size(v); };
+  // Lists this rank's tasks: a stretch of the support_size-first order, with an equal share of the
+  // work.
+  void list_tasks(std::span<const std::int64_t> chosen, int rank, int world_size) {
+    const auto support_size = [&](int v) { return walks_.is_folded[v] ? 0 : walks_.size(v); };
     std::vector<Task> all;
     double total = 0, before = 0;
     for (const std::int64_t id : chosen) {
       const int edge = sparse::checked_node(id, graph_.edges);
       int small = graph_.end(edge, 0), large = graph_.end(edge, 1);
-      if (breadth(large) < breadth(small)) std::swap(small, large);
+      if (support_size(large) < support_size(small)) std::swap(small, large);
       all.push_back({int(all.size()), edge, small, large});
       total += double(entries(all.back()));
     }
-    Ints rank(graph_.nodes);
-    for (int i = 0; i < graph_.nodes; ++i) rank[order_[i]] = i;
-    starts_ = {0};
-    const Lists by_rank = Lists::grouped(graph_.nodes, [&](auto add) {
-      for (const Task& task : all) add(rank[task.small], task.index);
+    Ints position(graph_.nodes);
+    for (int i = 0; i < graph_.nodes; ++i) position[order_[i]] = i;
+    matrix_starts_ = {0};
+    const Lists by_position = Lists::grouped(graph_.nodes, [&](auto add) {
+      for (const Task& task : all) add(position[task.small], task.index);
     });
-    for (const int index : by_rank.items) {
+    for (const int index : by_position.items) {
       const Task& task = all[index];
-      if (int(before / total * parts) == part) {
-        tasks_.push_back(task), starts_.push_back(starts_.back() + entries(task));
+      if (int(before / total * world_size) == rank) {
+        tasks_.push_back(task), matrix_starts_.push_back(matrix_starts_.back() + entries(task));
       }
       before += double(entries(task));
     }
   }
 
-  // Calls visit(thread, task) for tasks lo..hi-1, in runs of about equal work.
+  // Calls visit(thread, task) for the tasks in [first_task, end_task), in runs of about equal work.
   template <class Visit>
-  void each_task(int lo, int hi, Visit visit) {
-    Ints cuts = {lo};
-    for (int t = lo + 1; t <= hi; ++t) {
-      if (t == hi || starts_[t] - starts_[cuts.back()] > 20'000) cuts.push_back(t);
+  void each_task(int first_task, int end_task, Visit visit) {
+    Ints cuts = {first_task};
+    for (int t = first_task + 1; t <= end_task; ++t) {
+      if (t == end_task || matrix_starts_[t] - matrix_starts_[cuts.back()] > 20'000)
+        cuts.push_back(t);
     }
     cpu::share_out(threads_, cuts.size() - 1, [&](int thread, std::size_t run) {
       for (int t = cuts[run]; t < cuts[run + 1]; ++t) visit(thread, t);
-      monitor_.advance(double(starts_[cuts[run + 1]] - starts_[cuts[run]]) / starts_.back());
+      monitor_.advance(double(matrix_starts_[cuts[run + 1]] - matrix_starts_[cuts[run]]) /
+                       matrix_starts_.back());
     });
   }
 
+  // Solves every task, with a copy of `blank` for each thread to find the distances.
   template <class Distances>
   void solve_with(const Distances& blank) {
     std::vector distances(threads_, blank);
@@ -118,11 +123,12 @@ class Wasserstein {
     });
   }
 
+  // Labels pay only if the cost matrices are large, both for their tasks and for the graph.
   std::optional<HubLabels> label_if_cheap(std::size_t most_labels) const {
     const double mean_support = double(walks_.support.items.size()) / graph_.nodes;
-    const double total = double(starts_.back());
+    const double total = double(matrix_starts_.back());
     if (total < 8 * mean_support * mean_support * double(tasks_.size())) return std::nullopt;
-    if (total < kEntriesWorthANodesLabels * graph_.nodes) return std::nullopt;
+    if (total < kEntriesPerNodeForLabels * graph_.nodes) return std::nullopt;
     // Giving up after this many reads wastes only a small share of the time.
     return label_by_hubs(walks_, walks_.hubs_first(order_), graph_.nodes, 4 * total, most_labels,
                          monitor_);
@@ -131,12 +137,12 @@ class Wasserstein {
   void solve_by_labels(const HubLabels& labels) {
     std::ranges::stable_sort(tasks_, {}, &Task::large);
     for (std::size_t t = 0; t < tasks_.size(); ++t)
-      starts_[t + 1] = starts_[t] + entries(tasks_[t]);
+      matrix_starts_[t + 1] = matrix_starts_[t] + entries(tasks_[t]);
     solve_with(Shortcuts(walks_, labels));
   }
 
   void solve_by_search(std::size_t batch_entries) {
-    std::size_t capacity = std::min(batch_entries, starts_.back());
+    std::size_t capacity = std::min(batch_entries, matrix_starts_.back());
     for (const Task& task : tasks_) capacity = std::max(capacity, entries(task));
     const cpu::Buffer<double> matrices(capacity);
     const PullOrder pull_order(walks_, order_);
@@ -144,40 +150,46 @@ class Wasserstein {
     for (int thread = 0; thread < threads_; ++thread)
       searches.emplace_back(walks_, pull_order, graph_.nodes);
 
-    for (int lo = 0, hi = 0; lo < int(tasks_.size()); lo = hi) {
-      while (hi < int(tasks_.size()) && starts_[hi + 1] - starts_[lo] <= capacity) ++hi;
-      const auto matrix = [&](int t) { return matrices.data() + (starts_[t] - starts_[lo]); };
-      measure(lo, hi, searches, matrix);
-      each_task(lo, hi, [&](int thread, int t) {
-        const Block block{matrix(t), std::size_t(walks_.size(tasks_[t].large))};
-        solvers_[thread].solve(tasks_[t], block);
+    for (int first_task = 0, end_task = 0; first_task < int(tasks_.size()); first_task = end_task) {
+      while (end_task < int(tasks_.size()) &&
+             matrix_starts_[end_task + 1] - matrix_starts_[first_task] <= capacity)
+        ++end_task;
+      const auto matrix = [&](int t) {
+        return matrices.data() + (matrix_starts_[t] - matrix_starts_[first_task]);
+      };
+      fill_matrices(first_task, end_task, searches, matrix);
+      each_task(first_task, end_task, [&](int thread, int t) {
+        const DistanceMatrix distances{matrix(t), std::size_t(walks_.size(tasks_[t].large))};
+        solvers_[thread].solve(tasks_[t], distances);
       });
     }
   }
 
-  // Fills the matrices of tasks lo..hi-1.
+  // Fills the matrices of the tasks in [first_task, end_task).
   template <class MatrixOf>
-  void measure(int lo, int hi, std::vector<LaneSearch>& searches, MatrixOf matrix) {
-    struct Use {
+  void fill_matrices(int first_task, int end_task, std::vector<LaneSearch>& searches,
+                     MatrixOf matrix) {
+    struct RowUse {
       int first, end, row;  // a row of the tasks with one small end
     };
-    std::vector<Use> uses;
-    Ints sources, source_of_use, number(graph_.nodes, -1);
+    std::vector<RowUse> uses;
+    Ints sources, source_of_use, source_index(graph_.nodes, -1);
     Reals bounds;
-    for (int first = lo, end = lo; first < hi; first = end) {
+    for (int first = first_task, end = first_task; first < end_task; first = end) {
       const int small = tasks_[first].small, start = walks_.support.starts[small];
-      double beyond = 0;  // No target is farther than the way through the edge itself.
-      for (; end < hi && tasks_[end].small == small; ++end) {
-        beyond = larger(beyond,
-                        graph_.length[tasks_[end].edge] + walks_.longest_step(tasks_[end].large));
+      double farthest_target = 0;  // No target is farther than the path through the edge itself.
+      for (; end < end_task && tasks_[end].small == small; ++end) {
+        farthest_target = larger(farthest_target, graph_.length[tasks_[end].edge] +
+                                                      walks_.longest_step(tasks_[end].large));
       }
       for (int row = 0; row < walks_.size(small); ++row) {
         const int u = walks_.support.items[start + row];
-        if (number[u] < 0)
-          number[u] = int(sources.size()), sources.push_back(u), bounds.push_back(0);
-        bounds[number[u]] =
-            larger(bounds[number[u]], (walks_.step[start + row] + beyond) * (1 + 1e-9));
-        uses.push_back({first, end, row}), source_of_use.push_back(number[u]);
+        if (source_index[u] < 0)
+          source_index[u] = int(sources.size()), sources.push_back(u), bounds.push_back(0);
+        bounds[source_index[u]] =
+            larger(bounds[source_index[u]],
+                   (walks_.step_length[start + row] + farthest_target) * (1 + 1e-9));
+        uses.push_back({first, end, row}), source_of_use.push_back(source_index[u]);
       }
     }
     const Lists uses_of = Lists::grouped(int(sources.size()), [&](auto add) {

@@ -18,44 +18,45 @@ bool costs_agree(int n, int count, int decades, double alpha) {
   Ids source(count), target(count);
   for (auto& id : source) id = random() % (random() % 2 ? 2 : n);
   for (auto& id : target) id = random() % n;
-  const sparse::SimpleGraph graph(source.data(), target.data(), count, n);
-  const int edges = graph.edges();
-  Ids ends(graph.low.begin(), graph.low.end()), chosen(edges), starts(edges + 1);
-  ends.insert(ends.end(), simple_graph.high.begin(), graph.high.end());
+  const sparse::SimpleGraph simple(source.data(), target.data(), count, n);
+  const int edges = simple.edges();
+  Ids ends(simple.low.begin(), simple.low.end()), chosen(edges), starts(edges + 1);
+  ends.insert(ends.end(), simple.high.begin(), simple.high.end());
   Reals length(edges), weight(edges);
   for (int e = 0; e < edges; ++e) {
     length[e] = std::pow(10, -decades * uniform(random)), weight[e] = 1 + random() % 2,
     chosen[e] = e;
-    starts[e + 1] = starts[e] + 2 + graph.neighbours[ends[e]].size() +
-                    graph.neighbours[ends[edges + e]].size();
+    starts[e + 1] = starts[e] + 2 + simple.neighbours[ends[e]].size() +
+                    simple.neighbours[ends[edges + e]].size();
   }
-  const Metric graph{n, edges, ends.data(), length.data()};
+  const LengthGraph graph{n, edges, ends.data(), length.data()};
 
   const int entries = int(starts.back());
   Ids centre(entries), via(entries), from(entries), to(entries);
-  Reals distance(edges), quick(edges), full(edges), moved(entries), potential(entries),
-      way(entries), traffic(edges);
+  Reals distance(edges), in_small_batches(edges), certified(edges), moved(entries),
+      potential(entries), route_length(entries), traffic(edges);
   const Certificates certificates{starts.data(), centre.data(), via.data(),      from.data(),
                                   to.data(),     moved.data(),  potential.data()};
   cpu::Monitor monitor;
   for (int part = 0; part < 2; ++part) {
-    Wasserstein(graph, weight.data(), alpha, {distance.data(), quick.data(), nullptr}, 2, monitor)
+    Wasserstein(graph, weight.data(), alpha, {distance.data(), in_small_batches.data(), nullptr}, 2,
+                monitor)
         .run(chosen, part, 2, 500);
   }
-  Wasserstein(graph, weight.data(), alpha, {distance.data(), full.data(), &certificates}, 2,
+  Wasserstein(graph, weight.data(), alpha, {distance.data(), certified.data(), &certificates}, 2,
               monitor)
       .run(chosen, 0, 1);
   Reals labelled(edges);
   Wasserstein(graph, weight.data(), alpha, {distance.data(), labelled.data(), nullptr}, 2, monitor)
       .run(chosen, 0, 1);
-  route(graph, {entries, from.data(), to.data(), moved.data()}, way.data(), traffic.data(), 2,
-        monitor);
+  route(graph, {entries, from.data(), to.data(), moved.data()}, route_length.data(), traffic.data(),
+        2, monitor);
 
   for (int e = 0; e < edges; ++e) {
     double routed = 0;
-    for (auto i = starts[e]; i < starts[e + 1]; ++i) routed += moved[i] * way[i];
-    for (const double other : {quick[e], labelled[e], routed}) {
-      if (!(std::abs(other - full[e]) < 1e-12)) return false;
+    for (auto i = starts[e]; i < starts[e + 1]; ++i) routed += moved[i] * route_length[i];
+    for (const double other : {in_small_batches[e], labelled[e], routed}) {
+      if (!(std::abs(other - certified[e]) < 1e-12)) return false;
     }
   }
   return true;
