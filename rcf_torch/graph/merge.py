@@ -11,7 +11,17 @@ from torch import Tensor
 
 from rcf_torch._runtime import native, precision
 from rcf_torch._runtime.operator import needs_tape
+from rcf_torch.engines.sparse.edge_engine import number_edges
 from rcf_torch.graph import checks
+
+
+def simple_edges(edge_index: Tensor, n: int) -> tuple[Tensor, Tensor]:
+    """The edge of each entry (E,), and the lower and the higher end of each edge (2, U).
+
+    Self-loops have the number U, which is no edge.
+    """
+    edge_of, ends, _ = number_edges(edge_index, n, is_native=native.cpu is not None)
+    return edge_of, ends[:, :-1].contiguous()
 
 
 class PlainListing(NamedTuple):
@@ -73,8 +83,12 @@ class Directions:
         self, by_direction: Tensor, given_as: torch.dtype, needs_both: bool = False
     ) -> Tensor:
         """The edges whose directions differ by more than rounding. One may be absent, or not."""
-        there, back = by_direction[0].detach(), by_direction[1].detach()
-        differ = checks.disagree(there, back, precision.rounding_tolerance(given_as))
+        return self.differ(by_direction, precision.rounding_tolerance(given_as), needs_both)
+
+    def differ(self, by_direction: Tensor, tolerance: float, needs_both: bool = False) -> Tensor:
+        """The same for any relative tolerance."""
+        there, back = by_direction.detach().unbind()
+        differ = checks.disagree(there, back, tolerance)
         return differ if needs_both else differ & (torch.minimum(there, back) > 0)
 
     def refuse(self, faulty: Tensor, by_direction: Tensor, fix: str, kind: str = "weight") -> None:

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rcf_torch._runtime.errors import UserError, check, notify
+from rcf_torch.graph import merge
 from rcf_torch.networks.network import Network
+
+_SAME_VALUE = 1e-6  # Directions closer than this, relatively, differ only by a file's rounding.
 
 
 class Remedies(NamedTuple):
@@ -53,29 +57,42 @@ def merged(
     edges. None stands for a file that does not say. `locate` names an arc in an error.
     """
     kept = _usable(arcs, remedies, locate or arcs.name)
-    numbers = {role: values[kept] for role, values in arcs.numbers.items()}
-    pairs = _Pairs(arcs.ends[:, kept], len(arcs.nodes), directed is not False)
-    is_asymmetric = not pairs.two_way.all() and bool(directed or pairs.two_way.any())
+    numbers = {
+        role: torch.from_numpy(values[kept].astype(np.float64, copy=False))
+        for role, values in arcs.numbers.items()
+    }
+    ends = torch.from_numpy(arcs.ends.take(kept, 1).astype(np.int64, copy=False))
+    directions, first_arc = _directions(ends, len(arcs.nodes), are_parallel=directed is False)
+    first = kept[first_arc]
+
+    ones = torch.from_numpy(np.ones(len(kept)))
+    listed_count = int(directions.reduce(ones).count_nonzero())
+    repeats, two_way_count = len(kept) - listed_count, listed_count - len(first)
+    is_asymmetric = two_way_count < len(first) and bool(directed or two_way_count)
+
+    def unequal(by_direction: Tensor) -> np.ndarray:
+        """The first arc of each edge whose two directions have different values."""
+        return first[directions.differ(by_direction, _SAME_VALUE).numpy()]
 
     weight = length = conductance = None
     if "weight" in numbers:
-        there, back = pairs.sums(numbers["weight"])
-        weight = pairs.in_order((there + back) / (1 + pairs.two_way))
-        is_asymmetric |= bool(pairs.unequal(there, back).any())
+        weights = directions.reduce(numbers["weight"])
+        weight = directions.mean(weights)
+        is_asymmetric |= len(unequal(weights)) > 0
     if "length" in numbers:
-        there, back = pairs.minima(numbers["length"])
-        length = pairs.in_order(np.minimum(there, back))
-        if (unequal := pairs.unequal(there, back)).any():
+        lengths = directions.reduce(numbers["length"], "amin")
+        length = lengths.masked_fill(lengths == 0, math.inf).amin(0)
+        if len(conflicts := unequal(lengths)):
             is_asymmetric = True
             check(
                 directed,
-                f"{arcs.name(kept[pairs.first[unequal.argmax()]])} is listed both ways, with "
-                "different lengths. Use --undirected if these are parallel edges, or --directed "
-                "if they are the two directions of one edge",
+                f"{arcs.name(conflicts[0])} is listed both ways, with different lengths. Use "
+                "--undirected if these are parallel edges, or --directed if they are the two "
+                "directions of one edge",
             )
-    if weight is None and (pairs.repeats or "conductance" in numbers):
-        each = numbers.get("conductance", 1 / numbers.get("length", np.ones(len(kept))))
-        conductance = pairs.in_order(np.maximum(*pairs.sums(each)))
+    if weight is None and (repeats or "conductance" in numbers):
+        of_arcs = numbers.get("conductance", 1 / numbers.get("length", ones))
+        conductance = directions.reduce(of_arcs).amax(0)
 
     if is_asymmetric:
         notify(
@@ -83,15 +100,14 @@ def merged(
             "gets their mean weight and their shorter length"
             + ("" if directed else ". With --undirected they are parallel edges")
         )
-    if pairs.repeats:
+    if repeats:
         notify(
-            f"repeated edges are merged ({pairs.repeats:,}) as parallel conductors: weights and "
+            f"repeated edges are merged ({repeats:,}) as parallel conductors: weights and "
             "conductances add, and Ricci curvature uses the shortest length"
         )
-    first = kept[pairs.first[pairs.order]]
     return Network(
         arcs.nodes,
-        torch.from_numpy(arcs.ends[:, first].astype(np.int64)),
+        torch.from_numpy(arcs.ends.take(first, 1).astype(np.int64, copy=False)),
         weight,
         length,
         conductance=conductance,
@@ -99,35 +115,20 @@ def merged(
     )
 
 
-class _Pairs:
-    """Arcs grouped by their pair of nodes, and within a pair by direction."""
-
-    def __init__(self, ends: np.ndarray, node_count: int, by_direction: bool) -> None:
-        source, target = ends.astype(np.int64)
-        keys = np.minimum(source, target) * node_count + np.maximum(source, target)
-        _, self.first, pair = np.unique(keys, return_index=True, return_inverse=True)
-        self.order = self.first.argsort()
-        self._group = 2 * pair + ((source > target) & by_direction)
-        self._group_count = 2 * len(self.first)
-        is_listed = np.bincount(self._group, minlength=self._group_count) > 0
-        self.two_way = is_listed[::2] & is_listed[1::2]
-        self.repeats = len(pair) - np.count_nonzero(is_listed)
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """(2, pairs): the sum in each direction."""
-        return np.bincount(self._group, values, self._group_count).reshape(-1, 2).T
-
-    def minima(self, values: np.ndarray) -> np.ndarray:
-        """(2, pairs): the least value in each direction."""
-        least = np.full(self._group_count, math.inf)
-        np.minimum.at(least, self._group, values)
-        return least.reshape(-1, 2).T
-
-    def unequal(self, there: np.ndarray, back: np.ndarray) -> np.ndarray:
-        return self.two_way & (abs(there - back) > 1e-6 * back)
-
-    def in_order(self, values: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(values[self.order].astype(np.float64, copy=False))
+def _directions(
+    ends: Tensor, node_count: int, are_parallel: bool
+) -> tuple[merge.Directions, np.ndarray]:
+    """The arcs grouped into edges, numbered in order of appearance, and each edge's first arc."""
+    edge_of, edge_ends = merge.simple_edges(ends, node_count)
+    edge_count, arc_ids = edge_ends.shape[1], np.arange(ends.shape[1])
+    if are_parallel:  # Every arc then runs from its lower end to its higher.
+        ends = edge_ends.index_select(1, edge_of)
+    first_arc = np.full(edge_count, len(arc_ids))
+    np.minimum.at(first_arc, edge_of.numpy(), arc_ids)
+    first_of_own_edge = first_arc[edge_of.numpy()]
+    is_first = first_of_own_edge == arc_ids
+    renumbered = torch.from_numpy((is_first.cumsum() - 1)[first_of_own_edge])
+    return merge.Directions(ends, renumbered, edge_count), arc_ids[is_first]
 
 
 def _usable(arcs: Arcs, remedies: Remedies, locate: Callable[[int], str]) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 from rcf_torch._runtime.native import Backend, is_chosen_on_cpu
 from rcf_torch.graph import checks
 from rcf_torch.ricci import transport
-from rcf_torch.ricci.edges import Edges
+from rcf_torch.ricci.graph import RicciGraph
 
 
 class GroupLengths(NamedTuple):
@@ -38,13 +38,17 @@ def distances(
     >>> distances(path, torch.tensor([1.0, 2.0]), torch.tensor([[0], [2]]))
     tensor([3.])
     """
-    graph = Edges(edge_index, edge_length, num_nodes=num_nodes)
+    graph = RicciGraph(edge_index, edge_length, num_nodes=num_nodes)
     checks.node_pairs("pairs", pairs, graph.n)
     source, target = pairs.cpu().long().numpy()
-    found, _ = transport.route(
-        graph.metric(), source, target, 0.0 * source, is_chosen_on_cpu(backend)
+    routes = transport.route(
+        graph.for_transport(),
+        source,
+        target,
+        load=0.0 * source,
+        is_native=is_chosen_on_cpu(backend),
     )
-    return graph.returned(torch.from_numpy(found))
+    return graph.returned(torch.from_numpy(routes.distance))
 
 
 def backbone(edge_index: Tensor, edge_length: Tensor, threshold: float = 1.2) -> Tensor:
@@ -55,8 +59,8 @@ def backbone(edge_index: Tensor, edge_length: Tensor, threshold: float = 1.2) ->
     >>> backbone(torch.tensor([[0, 1, 2], [1, 2, 3]]), torch.tensor([0.5, 2.0, 0.5]))
     tensor([False,  True, False])
     """
-    graph = Edges(edge_index, edge_length)
-    component, length = graph.components(), graph.length.detach()
+    graph = RicciGraph(edge_index, edge_length)
+    component, length = graph.edge_components(), graph.length.detach()
     mean = (component.bincount(length) / component.bincount()).take(component)
     return graph.per_entry(length > threshold * mean).to(graph.device)
 
@@ -77,7 +81,7 @@ def communities(
     >>> communities(barbell, torch.tensor([1.0, 1, 1, 5, 1, 1, 1]))
     tensor([0, 0, 0, 1, 1, 1])
     """
-    graph = Edges(edge_index, edge_length, edge_weight, num_nodes)
+    graph = RicciGraph(edge_index, edge_length, edge_weight, num_nodes)
     label = graph.node_components(graph.length <= _best_threshold(graph))
     return _numbered(label).to(graph.device)
 
@@ -89,16 +93,17 @@ def _numbered(label: Tensor) -> Tensor:
     return (first == nodes).cumsum(0).index_select(0, first) - 1
 
 
-def _best_threshold(graph: Edges) -> float:
+def _best_threshold(graph: RicciGraph) -> float:
     """Join the groups at the ends of ever longer edges, keeping count of the modularity gained."""
     from scipy.cluster.hierarchy import DisjointSet
 
     ends, share = graph.ends.T.tolist(), (graph.weight / graph.weight.sum()).tolist()
+    # For each group, the share of all weight that joins it to each other group.
     links: list[dict[int, float]] = [{} for _ in range(graph.n)]
     for (a, b), weight in zip(ends, share, strict=True):
         links[a][b] = links[b][a] = weight
     volume, groups = [sum(own.values()) for own in links], DisjointSet(range(graph.n))
-    gain = best_gain = best = 0.0
+    gain = best_gain = best_threshold = 0.0
     by_length = sorted(zip(graph.length.tolist(), ends, strict=True))
     for length, tied in itertools.groupby(by_length, lambda edge: edge[0]):
         for _, (a, b) in tied:
@@ -114,8 +119,8 @@ def _best_threshold(graph: Edges) -> float:
                 links[other][kept] = links[kept][other] = links[kept].get(other, 0) + weight
             links[gone].clear()
         if gain > best_gain:
-            best_gain, best = gain, length
-    return best
+            best_gain, best_threshold = gain, length
+    return best_threshold
 
 
 def group_lengths(edge_index: Tensor, edge_length: Tensor, group: Tensor) -> GroupLengths:
@@ -130,19 +135,25 @@ def group_lengths(edge_index: Tensor, edge_length: Tensor, group: Tensor) -> Gro
     """
     if not isinstance(group, Tensor) or not checks.is_integer(group) or group.dim() != 1:
         raise TypeError("group must be a vector with one integer for each node")
-    graph = Edges(edge_index, edge_length, num_nodes=len(group))
+    graph = RicciGraph(edge_index, edge_length, num_nodes=len(group))
     names, index = group.cpu().unique(return_inverse=True)
-    a, b = index.take(graph.ends)
-    known, length = names.take(torch.minimum(a, b)) >= 0, graph.length.detach()
+    unknown_count = int((names < 0).sum())  # The names are sorted, so these come first.
+    first, second = index.take(graph.ends).unbind()
+    is_known = torch.minimum(first, second) >= unknown_count
+    is_inside, length = first == second, graph.length.detach()
 
-    def mean_and_count(chosen: Tensor, *sides: Tensor) -> tuple[Tensor, Tensor]:
-        owner, zeros = torch.cat(sides), length.new_zeros(len(names))
-        count = zeros.long().scatter_add(0, owner, chosen.long().repeat(len(sides)))
-        mean = zeros.scatter_add(0, owner, (length * chosen).repeat(len(sides))) / count
-        return graph.returned(mean[names >= 0]), count[names >= 0].to(graph.device)
+    def mean_and_count(counts: Tensor, owners: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Over the edges that count, each of which belongs to one group from each of `owners`."""
+        total, count = length.new_zeros(len(names)), index.new_zeros(len(names))
+        lengths, ones = length * counts, counts.long()
+        for owner in owners:
+            total.scatter_add_(0, owner, lengths)
+            count.scatter_add_(0, owner, ones)
+        total, count = total[unknown_count:], count[unknown_count:]
+        return graph.returned(total / count), count.to(graph.device)
 
-    inside, edges_inside = mean_and_count(known & (a == b), a)
-    leaving, edges_leaving = mean_and_count(known & (a != b), a, b)
+    inside, edges_inside = mean_and_count(is_known & is_inside, [first])
+    leaving, edges_leaving = mean_and_count(is_known & ~is_inside, [first, second])
     return GroupLengths(
-        names[names >= 0].to(graph.device), inside, leaving, edges_inside, edges_leaving
+        names[unknown_count:].to(graph.device), inside, leaving, edges_inside, edges_leaving
     )

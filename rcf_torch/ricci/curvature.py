@@ -1,16 +1,13 @@
 """Ollivier and Lin-Lu-Yau curvature."""
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from rcf_torch._runtime.native import Backend, is_chosen_on_cpu
 from rcf_torch._runtime.progress import shown
 from rcf_torch.graph import checks
-from rcf_torch.ricci import transport
-from rcf_torch.ricci.edges import Edges
+from rcf_torch.ricci.costs import transport_costs
+from rcf_torch.ricci.graph import RicciGraph
 
 
 def ollivier_curvature(
@@ -50,17 +47,20 @@ def ollivier_curvature(
     tensor([0.7500, 0.7500, 0.7500])
     """
     check_alpha(alpha)
-    graph = Edges(edge_index, edge_length, edge_weight)
+    graph = RicciGraph(edge_index, edge_length, edge_weight)
+    if edges is None:
+        with shown(progress, "Ricci curvature"):
+            curvature = curvature_of(graph, graph.length, alpha, graph.edge_ids(), backend)
+        return graph.returned(graph.per_entry(curvature))
+
     positions = _positions(edges, edge_index.shape[1])
-    chosen = graph.edge_ids()
-    if edges is not None:
-        chosen = graph.per_entry(chosen + 1)[positions].unique() - 1
-        chosen = chosen[chosen >= 0]
+    edge_of_entry = graph.per_entry(graph.edge_ids() + 1) - 1  # -1 for entries that are no edge
+    chosen = edge_of_entry[positions].unique()
+    chosen = chosen[chosen >= 0]
     with shown(progress, "Ricci curvature"):
-        found = curvature_of(graph, graph.length, alpha, chosen, backend)
-    if edges is not None:
-        found = torch.zeros_like(graph.length).index_put((chosen,), found)
-    return graph.returned(graph.per_entry(found)[positions])
+        of_chosen = curvature_of(graph, graph.length, alpha, chosen, backend)
+    curvature = torch.zeros_like(graph.length).index_put((chosen,), of_chosen)
+    return graph.returned(graph.per_entry(curvature)[positions])
 
 
 def lly_curvature(
@@ -97,18 +97,14 @@ def check_alpha(alpha: float) -> None:
 
 
 def curvature_of(
-    graph: Edges, length: Tensor, alpha: float, chosen: Tensor, backend: Backend
+    graph: RicciGraph, length: Tensor, alpha: float, chosen: Tensor, backend: Backend
 ) -> Tensor:
     """The Ollivier curvature of the chosen edges of a simple graph, under these lengths."""
-    certify = torch.is_grad_enabled() and (length.requires_grad or graph.weight.requires_grad)
-    options = graph, float(alpha), chosen.numpy(), is_chosen_on_cpu(backend), certify
-    distance, cost = _Wasserstein.apply(length, graph.weight, *options)
+    distance, cost = transport_costs(graph, length, float(alpha), chosen, is_chosen_on_cpu(backend))
     return 1 - cost / distance
 
 
-def _positions(edges: Tensor | None, count: int) -> Tensor | slice:
-    if edges is None:
-        return slice(None)
+def _positions(edges: Tensor, count: int) -> Tensor:
     if not isinstance(edges, Tensor) or edges.is_floating_point() or edges.dim() != 1:
         raise TypeError("edges must be a vector of positions in edge_index, or a boolean mask")
     try:
@@ -117,38 +113,3 @@ def _positions(edges: Tensor | None, count: int) -> Tensor | slice:
         raise ValueError(
             f"edges does not fit the {count} entries of edge_index: {error}"
         ) from error
-
-
-class _Wasserstein(torch.autograd.Function):
-    """At the optimum, W is linear in the lengths along the plan's routes, and in the masses."""
-
-    @staticmethod
-    def forward(ctx: Any, length: Tensor, weight: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-        graph, ctx.alpha, ctx.chosen, ctx.is_native, certify = options
-        ctx.metric, ctx.weight = graph.metric(length), weight.detach().numpy()
-        distance, cost, ctx.certificate = transport.wasserstein(
-            ctx.metric, ctx.weight, ctx.alpha, ctx.chosen, ctx.is_native, certify
-        )
-        return torch.from_numpy(distance), torch.from_numpy(cost)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, by_distance: Tensor, by_cost: Tensor) -> tuple[Tensor | None, ...]:
-        metric, plan = ctx.metric, ctx.certificate
-        incoming = by_cost.numpy()[plan.problem]
-        by_length = by_weight = None
-        if ctx.needs_input_grad[0]:
-            source, target = np.c_[metric.ends[:, ctx.chosen], [plan.source, plan.target]]
-            load = np.r_[by_distance.numpy(), incoming * plan.moved]
-            by_length = torch.from_numpy(
-                transport.route(metric, source, target, load, ctx.is_native)[1]
-            )
-        if ctx.needs_input_grad[1]:
-            spread = plan.via >= 0
-            centre, via = plan.centre[spread], plan.via[spread]
-            degree = np.bincount(metric.ends.ravel(), np.tile(ctx.weight, 2), metric.n)
-            direct = (1 - ctx.alpha) * (incoming * plan.potential)[spread] / degree[centre]
-            by_degree = np.bincount(centre, direct * ctx.weight[via] / degree[centre], metric.n)
-            gradient = np.bincount(via, direct, len(ctx.weight)) - by_degree[metric.ends].sum(0)
-            by_weight = torch.from_numpy(gradient)
-        return by_length, by_weight, None, None, None, None, None

@@ -14,10 +14,10 @@ from rcf_torch.graph import checks
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.ricci import transport
 from rcf_torch.ricci.curvature import check_alpha, curvature_of
-from rcf_torch.ricci.edges import Edges
+from rcf_torch.ricci.graph import RicciGraph
 
 _SHORTEST = 1e-12  # of the mean length; below it, curvature is rounding noise
-_COLLAPSED = 1e-6
+_COLLAPSED = 1e-6  # of the mean length
 
 
 class RicciHistory(NamedTuple):
@@ -70,36 +70,46 @@ def ricci_flow(
     """
     checks.count("max_iter", max_iter)
     checks.finite("tol", tol, least=0)
-    graph = Edges(edge_index, edge_length, edge_weight)
-    component, everything = graph.components(), graph.edge_ids().numpy()
-    share = ranks.position() if across_ranks else (0, 1)
+    graph = RicciGraph(edge_index, edge_length, edge_weight)
+    component, all_edges = graph.edge_components(), graph.edge_ids().numpy()
+    rank, world_size = ranks.position() if across_ranks else (0, 1)
+    is_native = is_chosen_on_cpu(backend)
 
-    def total(values: Tensor) -> Tensor:
-        return component.bincount(values)[component].double()
+    def component_sum(values: Tensor) -> Tensor:
+        """For each edge, the sum over its component."""
+        return component.bincount(values).index_select(0, component).double()
 
-    size, length, history = total(torch.ones_like(graph.length)), graph.length, []
+    def distance_and_cost(length: Tensor) -> tuple[Tensor, Tensor]:
+        solution = transport.wasserstein(
+            graph.for_transport(length),
+            graph.weight.numpy(),
+            alpha=0.5,
+            chosen=all_edges,
+            is_native=is_native,
+            rank=rank,
+            world_size=world_size,
+        )
+        distance, cost = solution.distance, solution.cost
+        if across_ranks:  # Each rank has zeros for the edges of the others.
+            distance, cost = np.sum(ranks.gather_objects((distance, cost)), 0)
+        return torch.from_numpy(distance), torch.from_numpy(cost)
+
+    edge_count = component_sum(torch.ones_like(graph.length))
+    length, history = graph.length, []
     with shown(progress, "Ricci flow", max_iter + 1):
         while True:
             # A lone edge has W = 0, and keeps length 1.
-            length = (length * size / total(length)).nan_to_num(1).clamp(min=_SHORTEST)
-            found = transport.wasserstein(
-                graph.metric(length),
-                graph.weight.numpy(),
-                0.5,
-                everything,
-                is_chosen_on_cpu(backend),
-                share=share,
-            )
-            shares = ranks.gather_objects(found[:2]) if across_ranks else [found[:2]]
-            distance, cost = torch.from_numpy(np.sum(shares, 0))
+            length = (length * edge_count / component_sum(length)).nan_to_num(1)
+            length = length.clamp(min=_SHORTEST)
+            distance, cost = distance_and_cost(length)
             curvature = 2 * (1 - cost / distance)
-            mean = total(length * curvature) / size
-            deviations = (total(length * (curvature - mean).square()) / size).sqrt()
-            deviation = float(deviations.max()) if len(length) else 0.0
+            mean = component_sum(length * curvature) / edge_count
+            variance = component_sum(length * (curvature - mean).square()) / edge_count
+            deviation = float(variance.max().sqrt()) if len(length) else 0.0
             history.append([float(curvature.mean()), float(mean.mean()), deviation])
             if deviation < tol or len(history) > max_iter:
                 break
-            length = cost
+            length = cost  # W = d (1 - κ / 2), so this is the step.
 
     return RicciFlow(
         length=graph.returned_in_full(graph.per_entry(length, graph.entry_length)),
@@ -159,12 +169,12 @@ def ollivier_flow(
     backend: Backend = "auto",
 ) -> Tensor:
     """The flow of `dgsl_ocf`, for checked options. Self-loops come back as nearly 0."""
-    graph = Edges(edge_index.cpu(), 1 / weight.cpu().double())
-    length, everything = graph.length, graph.edge_ids()
+    graph = RicciGraph(edge_index.cpu(), 1 / weight.cpu().double())
+    length, all_edges = graph.length, graph.edge_ids()
     for _ in range(n_iter):
-        curvature = curvature_of(graph, length, alpha, everything, backend)
+        curvature = curvature_of(graph, length, alpha, all_edges, backend)
         length = length * (1 - eta * curvature).clamp(min=_COLLAPSED)
-    component = graph.components()
+    component = graph.edge_components()
     shortest = length.new_zeros(graph.n).scatter_reduce(
         0, component, length, "amin", include_self=False
     )

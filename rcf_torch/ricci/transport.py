@@ -3,92 +3,106 @@
 Both work on NumPy arrays, for a simple undirected graph with positive lengths and weights.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 
 from rcf_torch._runtime import memory, native, progress
+from rcf_torch.ricci.transport_types import Array, Certificate, LengthGraph, Routes, Solution
 
-Array = np.ndarray
-
-
-class Metric(NamedTuple):
-    n: int
-    ends: Array  # (2, U)
-    length: Array  # (U,)
-
-
-class Certificate(NamedTuple):
-    """For each chosen edge, an entry per node of its measures: an optimal plan and its duals."""
-
-    problem: Array  # the chosen edge
-    centre: Array  # the end whose measure holds the node
-    via: Array  # the edge from there to the node; -1 for the end itself
-    source: Array  # These three are a move of the plan, and say nothing of the node.
-    target: Array
-    moved: Array
-    potential: Array
-
-
-class Solution(NamedTuple):
-    distance: Array  # between the ends of each chosen edge
-    cost: Array  # the Wasserstein distance between their measures
-    certificate: Certificate
+_BYTES_PER_PLAN_ENTRY = 100.0
+_BYTES_PER_COST = 24  # one entry of a transport problem's cost matrix
+_HUB_DEGREE = 2000  # Up to this degree, any one transport problem fits in memory.
 
 
 def wasserstein(
-    graph: Metric,
+    graph: LengthGraph,
     weight: Array,
     alpha: float,
     chosen: Array,
     is_native: bool,
+    *,
     certify: bool = False,
-    share: tuple[int, int] = (0, 1),
+    rank: int = 0,
+    world_size: int = 1,
 ) -> Solution:
-    """`share` is (part, parts): the edges of the other parts are left at 0."""
+    """Solve the transport problem across each of the `chosen` (C,) edges.
+
+    A node's measure keeps `alpha`, and spreads the rest over its edges by `weight` (U,). If several
+    processes share the work, each leaves the results of the others at 0.
+    """
     degree = np.bincount(graph.ends.ravel(), minlength=graph.n)
-    counts = degree[graph.ends[:, chosen]].sum(0) + 2 if certify else np.zeros(0, np.int64)
-    memory.check(100.0 * counts.sum(), "the transport plans for a gradient")
-    starts = counts.cumsum() - counts
-    ids, values = np.zeros((4, counts.sum()), np.int64), np.zeros((2, counts.sum()))
-    distance, cost = np.zeros(len(chosen)), np.zeros(len(chosen))
-    outputs = distance, cost, starts, ids, values
+    sizes = degree[graph.ends[:, chosen]].sum(0) + 2 if certify else np.zeros(0, np.int64)
+    entry_count = int(sizes.sum())
+    memory.check(_BYTES_PER_PLAN_ENTRY * entry_count, "the transport plans for a gradient")
+    # The kernel takes the certificate as two blocks, with their rows in this order.
+    ids, values = np.zeros((4, entry_count), np.int64), np.zeros((2, entry_count))
+    certificate = Certificate(
+        starts=sizes.cumsum() - sizes,
+        problem=np.arange(len(sizes)).repeat(sizes),
+        centre=ids[0],
+        via=ids[1],
+        source=ids[2],
+        target=ids[3],
+        moved=values[0],
+        potential=values[1],
+    )
+    solution = Solution(np.zeros(len(chosen)), np.zeros(len(chosen)), certificate)
     if is_native:
         _check_largest_problem(graph, degree, chosen)
-        threads = torch.get_num_threads()
         native.cpu.wasserstein(
-            *graph, weight, alpha, chosen, *share, *outputs, threads, progress.report
+            graph.n,
+            graph.ends,
+            graph.length,
+            weight,
+            alpha,
+            chosen,
+            rank,
+            world_size,
+            solution.distance,
+            solution.cost,
+            certificate.starts,
+            ids,
+            values,
+            torch.get_num_threads(),
+            progress.report,
         )
     else:
-        from rcf_torch.ricci import transport_twin
+        from rcf_torch.ricci import transport_twin  # SciPy is slow to import.
 
-        transport_twin.wasserstein(*graph, weight, alpha, chosen, *share, *outputs)
+        transport_twin.wasserstein(graph, weight, alpha, chosen, rank, world_size, out=solution)
     progress.finish_call()
-    problem = np.arange(len(counts)).repeat(counts)
-    return Solution(distance, cost, Certificate(problem, *ids, *values))
+    return solution
 
 
-def _check_largest_problem(graph: Metric, degree: Array, chosen: Array) -> None:
-    if degree.max(initial=0) > 2000:
+def _check_largest_problem(graph: LengthGraph, degree: Array, chosen: Array) -> None:
+    if degree.max(initial=0) > _HUB_DEGREE:
         inner = graph.ends[:, degree[graph.ends].min(0) > 1]  # Leaves are folded into their hubs.
-        size = np.bincount(inner.ravel(), minlength=graph.n) + 1.0
-        largest = size[graph.ends[:, chosen]].prod(0).max(initial=0)
-        memory.check(24 * largest, "the transport problem between the two largest adjacent hubs")
+        support_size = np.bincount(inner.ravel(), minlength=graph.n) + 1.0
+        largest = support_size[graph.ends[:, chosen]].prod(0).max(initial=0)
+        memory.check(
+            _BYTES_PER_COST * largest, "the transport problem between the two largest adjacent hubs"
+        )
 
 
-def route(
-    graph: Metric, source: Array, target: Array, load: Array, is_native: bool
-) -> tuple[Array, Array]:
-    """Each pair's distance, and each edge's total load if all pairs take a shortest path."""
-    distance, traffic = np.zeros(len(load)), np.zeros(len(graph.length))
-    trips = np.ascontiguousarray(source), np.ascontiguousarray(target), np.ascontiguousarray(load)
+def route(graph: LengthGraph, source: Array, target: Array, load: Array, is_native: bool) -> Routes:
+    """Send each `load` (P,) from its source to its target along a shortest path."""
+    routes = Routes(distance=np.zeros(len(load)), traffic=np.zeros(len(graph.length)))
+    source, target, load = map(np.ascontiguousarray, (source, target, load))
     if is_native:
         native.cpu.route(
-            *graph, *trips, distance, traffic, torch.get_num_threads(), progress.report
+            graph.n,
+            graph.ends,
+            graph.length,
+            source,
+            target,
+            load,
+            routes.distance,
+            routes.traffic,
+            torch.get_num_threads(),
+            progress.report,
         )
     else:
         from rcf_torch.ricci import transport_twin
 
-        transport_twin.route(*graph, *trips, distance, traffic)
-    return distance, traffic
+        transport_twin.route(graph, source, target, load, out=routes)
+    return routes

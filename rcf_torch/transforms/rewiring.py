@@ -8,11 +8,14 @@ from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
 from rcf_torch._runtime import memory
-from rcf_torch.graph import checks
+from rcf_torch.engines.sparse.edge_engine import number_edges
+from rcf_torch.graph import checks, merge
 from rcf_torch.knn import Metric, dgsl_rcf
 from rcf_torch.resistance import effective_resistance
 from rcf_torch.transforms.base import Transform, edges_of, features, numbers
 from rcf_torch.transforms.edge_attributes import edge_keys, select_entries
+
+_CERTAIN = 1 - 1e-4  # A bridge has w R = 1 only up to rounding.
 
 
 @functional_transform("dgsl_graph")
@@ -77,14 +80,17 @@ class SparsifyByResistance(Transform):
     def forward(self, data: Data) -> Data:
         checks.finite("edges_per_node", self.edges_per_node, least=1)
         edges, weight = edges_of(data).long(), numbers(data, self.weight)
-        low, high = torch.minimum(*edges), torch.maximum(*edges)
-        keys, edge = (low * data.num_nodes + high).unique(return_inverse=True)
-        load = (weight * effective_resistance(edges, weight)).masked_fill(weight == 0, 0)
-        by_way = load.new_zeros(2 * len(keys)).index_add(0, 2 * edge + (edges[0] == low), load)
-        chance = (self.edges_per_node * by_way.view(-1, 2).amax(1))[edge].detach()
-        chance = chance.masked_fill((low == high) | (chance > 1 - 1e-4), 1)
-        kept = (torch.rand(len(keys), device=edge.device)[edge] < chance).nonzero()[:, 0]
+        leverage = (weight * effective_resistance(edges, weight)).masked_fill(weight == 0, 0)
+        # The twin numbers the edges in sorted order, so the draws do not depend on the listing.
+        edge_of, ends, _ = number_edges(edges, None, is_native=False)
+        edge_count = ends.shape[1] - 1  # The last number is that of the self-loops.
+        directions = merge.Directions(edges, edge_of, edge_count + 1)
+        chance = self.edges_per_node * directions.reduce(leverage.detach()).amax(0)
+        chance[edge_count] = 1
+        chance.masked_fill_(chance > _CERTAIN, 1)
+        draws = torch.nn.functional.pad(torch.rand(edge_count, device=edges.device), (0, 1))
+        kept = (draws < chance).index_select(0, edge_of).nonzero()[:, 0]
         for key in edge_keys(data, edges.shape[1], self.edge_attrs, self.weight):
             data[key] = select_entries(data, key, kept)
-        data.edge_index, data.edge_weight = edges[:, kept], weight[kept] / chance[kept]
+        data.edge_index, data.edge_weight = edges[:, kept], weight[kept] / chance[edge_of[kept]]
         return data
