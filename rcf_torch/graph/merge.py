@@ -15,7 +15,7 @@ from rcf_torch.engines.sparse.edge_engine import number_edges
 from rcf_torch.graph import checks
 
 
-def simple_edges(edge_index: Tensor, n: int) -> tuple[Tensor, Tensor]:
+def simple_edges(edge_index: Tensor, n: int | None) -> tuple[Tensor, Tensor]:
     """The edge of each entry (E,), and the lower and the higher end of each edge (2, U).
 
     Self-loops have the number U, which is no edge.

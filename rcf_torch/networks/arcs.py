@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rcf_torch._runtime import native
 from rcf_torch._runtime.errors import UserError, check, notify
 from rcf_torch.graph import merge
 from rcf_torch.networks.network import Network
@@ -56,79 +57,111 @@ def merged(
     If `directed`, opposite arcs are the two directions of one edge; if not, they are parallel
     edges. None stands for a file that does not say. `locate` names an arc in an error.
     """
-    kept = _usable(arcs, remedies, locate or arcs.name)
-    numbers = {
-        role: torch.from_numpy(values[kept].astype(np.float64, copy=False))
-        for role, values in arcs.numbers.items()
-    }
-    ends = torch.from_numpy(arcs.ends.take(kept, 1).astype(np.int64, copy=False))
-    directions, first_arc = _directions(ends, len(arcs.nodes), are_parallel=directed is False)
-    first = kept[first_arc]
-
-    ones = torch.from_numpy(np.ones(len(kept)))
-    listed_count = int(directions.reduce(ones).count_nonzero())
-    repeats, two_way_count = len(kept) - listed_count, listed_count - len(first)
-    is_asymmetric = two_way_count < len(first) and bool(directed or two_way_count)
-
-    def unequal(by_direction: Tensor) -> np.ndarray:
-        """The first arc of each edge whose two directions have different values."""
-        return first[directions.differ(by_direction, _SAME_VALUE).numpy()]
-
-    weight = length = conductance = None
-    if "weight" in numbers:
-        weights = directions.reduce(numbers["weight"])
-        weight = directions.mean(weights)
-        is_asymmetric |= len(unequal(weights)) > 0
-    if "length" in numbers:
-        lengths = directions.reduce(numbers["length"], "amin")
-        length = lengths.masked_fill(lengths == 0, math.inf).amin(0)
-        if len(conflicts := unequal(lengths)):
-            is_asymmetric = True
-            check(
-                directed,
-                f"{arcs.name(conflicts[0])} is listed both ways, with different lengths. Use "
-                "--undirected if these are parallel edges, or --directed if they are the two "
-                "directions of one edge",
-            )
-    if weight is None and (repeats or "conductance" in numbers):
-        of_arcs = numbers.get("conductance", 1 / numbers.get("length", ones))
-        conductance = directions.reduce(of_arcs).amax(0)
-
-    if is_asymmetric:
+    listing = _Listing(arcs, kept=_usable(arcs, remedies, locate or arcs.name))
+    edges = listing.merged_if_plain(directed) or listing.merged(directed)
+    if edges.is_asymmetric:
         notify(
             "the graph is directed. An edge is kept if either direction is there; if both are, it "
             "gets their mean weight and their shorter length"
             + ("" if directed else ". With --undirected they are parallel edges")
         )
-    if repeats:
+    if edges.repeats:
         notify(
-            f"repeated edges are merged ({repeats:,}) as parallel conductors: weights and "
+            f"repeated edges are merged ({edges.repeats:,}) as parallel conductors: weights and "
             "conductances add, and Ricci curvature uses the shortest length"
         )
     return Network(
         arcs.nodes,
-        torch.from_numpy(arcs.ends.take(first, 1).astype(np.int64, copy=False)),
-        weight,
-        length,
-        conductance=conductance,
-        edge_texts={name: texts.take(first) for name, texts in arcs.texts.items()},
+        torch.from_numpy(arcs.ends.take(listing.first_arc, 1).astype(np.int64, copy=False)),
+        edges.weight,
+        listing.shortest_length(),
+        conductance=edges.conductance,
+        edge_texts={name: texts.take(listing.first_arc) for name, texts in arcs.texts.items()},
     )
 
 
-def _directions(
-    ends: Tensor, node_count: int, are_parallel: bool
-) -> tuple[merge.Directions, np.ndarray]:
-    """The arcs grouped into edges, numbered in order of appearance, and each edge's first arc."""
-    edge_of, edge_ends = merge.simple_edges(ends, node_count)
-    edge_count, arc_ids = edge_ends.shape[1], np.arange(ends.shape[1])
-    if are_parallel:  # Every arc then runs from its lower end to its higher.
-        ends = edge_ends.index_select(1, edge_of)
-    first_arc = np.full(edge_count, len(arc_ids))
-    np.minimum.at(first_arc, edge_of.numpy(), arc_ids)
-    first_of_own_edge = first_arc[edge_of.numpy()]
-    is_first = first_of_own_edge == arc_ids
-    renumbered = torch.from_numpy((is_first.cumsum() - 1)[first_of_own_edge])
-    return merge.Directions(ends, renumbered, edge_count), arc_ids[is_first]
+class _Merged(NamedTuple):
+    weight: Tensor | None
+    conductance: Tensor | None
+    repeats: int  # the arcs that are parallel to an earlier one
+    is_asymmetric: bool
+
+
+class _Listing:
+    """The `kept` arcs as tensors, with their edges numbered in order of first appearance."""
+
+    def __init__(self, arcs: Arcs, kept: np.ndarray) -> None:
+        self.name_of_arc = arcs.name
+        self.ends = torch.from_numpy(arcs.ends.take(kept, 1).astype(np.int64, copy=False))
+        self.ones = torch.from_numpy(np.ones(len(kept)))
+        self.numbers = {
+            role: torch.from_numpy(values[kept].astype(np.float64, copy=False))
+            for role, values in arcs.numbers.items()
+        }
+        edge_of, edge_ends = merge.simple_edges(self.ends, len(arcs.nodes))
+        self.edge_count = edge_ends.shape[1]
+        renumbered, first = _in_order_of_appearance(edge_of.numpy(), self.edge_count)
+        self.edge_of, self.first_arc = torch.from_numpy(renumbered), kept[first]
+
+    def shortest_length(self) -> Tensor | None:
+        if (length := self.numbers.get("length")) is None:
+            return None
+        shortest = length.new_full((self.edge_count,), math.inf)
+        return shortest.scatter_reduce_(0, self.edge_of, length, "amin")
+
+    def merged_if_plain(self, directed: bool | None) -> _Merged | None:
+        """The usual list has each edge once, or each both ways with the same numbers."""
+        if not (native.cpu and self.edge_count) or "conductance" in self.numbers:
+            return None
+        for values in self.numbers.values() or [self.ones]:
+            plain = merge.plain_listing(
+                self.ends, self.edge_of, self.edge_count, values, torch.float64
+            )
+            if plain is None or (directed is False and plain.entries_per_edge == 2):
+                return None
+        assert plain is not None
+        if (weight := self.numbers.get("weight")) is not None:
+            weight = plain.merged(weight, self.edge_of, self.edge_count)
+        is_asymmetric = bool(directed) and plain.entries_per_edge == 1
+        return _Merged(weight, conductance=None, repeats=0, is_asymmetric=is_asymmetric)
+
+    def merged(self, directed: bool | None) -> _Merged:
+        # Opposite arcs that are parallel edges are all turned the same way.
+        ends = torch.stack(self.ends.aminmax(dim=0)) if directed is False else self.ends
+        directions, numbers = merge.Directions(ends, self.edge_of, self.edge_count), self.numbers
+        listed_count = int(directions.reduce(self.ones).count_nonzero())
+        repeats, two_way_count = len(self.ones) - listed_count, listed_count - self.edge_count
+        is_asymmetric = two_way_count < self.edge_count and bool(directed or two_way_count)
+
+        weight = conductance = None
+        if "weight" in numbers:
+            weights = directions.reduce(numbers["weight"])
+            weight = directions.mean(weights)
+            is_asymmetric |= bool(directions.differ(weights, _SAME_VALUE).any())
+        elif repeats or "conductance" in numbers:
+            of_arcs = numbers.get("conductance", 1 / numbers.get("length", self.ones))
+            conductance = directions.reduce(of_arcs).amax(0)
+        if "length" in numbers:
+            unequal = directions.differ(directions.reduce(numbers["length"], "amin"), _SAME_VALUE)
+            if len(conflicts := self.first_arc[unequal.numpy()]):
+                is_asymmetric = True
+                check(
+                    directed,
+                    f"{self.name_of_arc(conflicts[0])} is listed both ways, with different "
+                    "lengths. Use --undirected if these are parallel edges, or --directed if they "
+                    "are the two directions of one edge",
+                )
+        return _Merged(weight, conductance, repeats, is_asymmetric)
+
+
+def _in_order_of_appearance(edge_of: np.ndarray, edge_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each arc's edge, numbered anew, and each edge's first arc."""
+    first = np.full(edge_count, len(edge_of))
+    np.minimum.at(first, edge_of, np.arange(len(edge_of)))
+    in_order = np.sort(first)
+    number_at = np.empty_like(edge_of)  # for first arcs, the new number of their edge
+    number_at[in_order] = np.arange(edge_count)
+    return number_at[first][edge_of], in_order
 
 
 def _usable(arcs: Arcs, remedies: Remedies, locate: Callable[[int], str]) -> np.ndarray:

@@ -42,7 +42,7 @@ def networkx_arcs(graph: Any, attributes: Mapping[str, str]) -> Arcs:
 
     def numbers(name: str) -> np.ndarray:
         try:
-            return np.fromiter((data.get(name, math.nan) for *_, data in edges), np.float64)
+            return np.fromiter((data.get(name, math.nan) for _, _, data in edges), np.float64)
         except (TypeError, ValueError, OverflowError) as error:
             raise UserError(f"the edge attribute {name!r} must be a number: {error}") from error
 
@@ -96,7 +96,8 @@ def matrix_entries(matrix: Any, role: str | None) -> tuple[np.ndarray, np.ndarra
     kept = entries.data != 0
     if is_sparse and role != "weight" and matrix.format != "bsr":  # Zeros pad BSR's blocks.
         kept |= entries.row != entries.col
-    return np.stack(entries.coords)[:, kept], entries.data[kept].astype(np.float64), shape[0]
+    ends = np.array(entries.coords).compress(kept, axis=1)
+    return ends, entries.data[kept].astype(np.float64, copy=False), shape[0]
 
 
 def _has_equal_points(distances: np.ndarray) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +46,7 @@ def distances(
         graph.for_transport(),
         source,
         target,
-        load=0.0 * source,
+        load=np.zeros(len(source)),
         is_native=is_chosen_on_cpu(backend),
     )
     return graph.returned(torch.from_numpy(routes.distance))
@@ -60,9 +61,10 @@ def backbone(edge_index: Tensor, edge_length: Tensor, threshold: float = 1.2) ->
     tensor([False,  True, False])
     """
     graph = RicciGraph(edge_index, edge_length)
-    component, length = graph.edge_components(), graph.length.detach()
-    mean = (component.bincount(length) / component.bincount()).take(component)
-    return graph.per_entry(length > threshold * mean).to(graph.device)
+    component, length = graph.edge_components().numpy(), graph.length.detach().numpy()
+    mean = np.bincount(component, length) / np.maximum(np.bincount(component), 1)
+    is_long = length > (float(threshold) * mean)[component]
+    return graph.per_entry(torch.from_numpy(is_long)).to(graph.device)
 
 
 def communities(

@@ -20,25 +20,27 @@ class Transform(BaseTransform):
     changes_graph: ClassVar[bool] = True
 
     def __call__(self, data: Data) -> Data:
-        name = type(self).__name__
         if not isinstance(data, Data):
             raise TypeError(
-                f"{name} takes a Data or a Batch, not a {type(data).__name__}; "
+                f"{type(self).__name__} takes a Data or a Batch, not a {type(data).__name__}; "
                 "a HeteroData has to_homogeneous()"
             )
         if self.changes_graph and (matrix := _matrix_key(data)):
             raise ValueError(
-                f"{name} works on edge_index, and would leave the old graph in {matrix}; "
-                f"{_BEFORE_MATRICES}, or delete {matrix}"
+                f"{type(self).__name__} works on edge_index, and would leave the old graph in "
+                f"{matrix}; {_BEFORE_MATRICES}, or delete {matrix}"
             )
         result = super().__call__(data)
-        if hasattr(result, "_slice_dict"):  # A Batch that can be taken apart again.
+        if isinstance(result, Batch) and hasattr(result, "_slice_dict"):  # It can be taken apart.
             _index_anew(result, data, getattr(self, "node_attr", None))
         return result
 
 
 def _matrix_key(data: Data) -> str | None:
-    return next((key for key in _MATRICES if key in data), None)
+    for key, _ in data:  # Each `key in data` would list all the keys.
+        if key in _MATRICES:
+            return key
+    return None
 
 
 def edges_of(data: Data) -> Tensor:
@@ -56,16 +58,16 @@ def edges_of(data: Data) -> Tensor:
         return torch.empty(2, 0, dtype=torch.int64, device=edges.device)
     if not checks.is_integer(edges):
         raise TypeError(f"edge_index must hold integers, not {edges.dtype}: use .long()")
-    if edges.dim() != 2 or len(edges) != 2:
+    if edges.dim() != 2 or edges.shape[0] != 2:
         checks.node_pairs("edge_index", edges, None)  # It explains what is wrong with the shape.
     return edges.as_tensor() if hasattr(edges, "as_tensor") else edges
 
 
-def numbers(data: Data, name: str | None) -> Tensor:
-    """One number per entry. Only the attributes with the usual names may be absent, and are 1."""
+def numbers(data: Data, name: str | None, edges: Tensor) -> Tensor:
+    """One number per entry of `edges`. Attributes with the usual names may be absent, and are 1."""
     if name not in (None, *_OPTIONAL) and name not in data:
         raise ValueError(f"the data have no attribute {name!r}")
-    return checks.per_entry(str(name), getattr(data, name, None) if name else None, edges_of(data))
+    return checks.per_entry(str(name), getattr(data, name, None) if name else None, edges)
 
 
 def features(data: Data, name: str) -> Tensor:

@@ -17,7 +17,7 @@ def _append(data: Data, name: str | None, *columns: Tensor) -> None:
     if name is None:
         return
     added = torch.stack(columns, 1)
-    if name not in data:
+    if data.get(name) is None:
         data[name] = added
         return
     old = features(data, name)
@@ -57,7 +57,8 @@ class AddResistanceCurvature(Transform):
     changes_graph = False
 
     def forward(self, data: Data) -> Data:
-        edges, weight, n = edges_of(data), numbers(data, self.weight), data.num_nodes
+        edges, n = edges_of(data), data.num_nodes
+        weight = numbers(data, self.weight, edges)
         resistance, (node, edge) = resistance_and_curvature(edges, weight, n)
         mean = node_means(edges, weight, resistance, n)
         _append(data, self.node_attr, mean, node)
@@ -84,7 +85,7 @@ class AddRicciCurvature(Transform):
 
     def forward(self, data: Data) -> Data:
         edges = edges_of(data)
-        weight, length = numbers(data, self.weight), numbers(data, self.length)
+        weight, length = numbers(data, self.weight, edges), numbers(data, self.length, edges)
         if self.alpha is None:
             curvature = lly_curvature(edges, length, edge_weight=weight)
         else:

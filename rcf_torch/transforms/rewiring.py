@@ -8,7 +8,6 @@ from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
 from rcf_torch._runtime import memory
-from rcf_torch.engines.sparse.edge_engine import number_edges
 from rcf_torch.graph import checks, merge
 from rcf_torch.knn import Metric, dgsl_rcf
 from rcf_torch.resistance import effective_resistance
@@ -79,18 +78,20 @@ class SparsifyByResistance(Transform):
 
     def forward(self, data: Data) -> Data:
         checks.finite("edges_per_node", self.edges_per_node, least=1)
-        edges, weight = edges_of(data).long(), numbers(data, self.weight)
-        leverage = (weight * effective_resistance(edges, weight)).masked_fill(weight == 0, 0)
-        # The twin numbers the edges in sorted order, so the draws do not depend on the listing.
-        edge_of, ends, _ = number_edges(edges, None, is_native=False)
-        edge_count = ends.shape[1] - 1  # The last number is that of the self-loops.
+        edges = edges_of(data).long()
+        weight = numbers(data, self.weight, edges)
+        resistance = effective_resistance(edges, weight.detach())
+        leverage = (weight.detach() * resistance).masked_fill_(weight == 0, 0)
+        edge_of, ends = merge.simple_edges(edges, None)
+        edge_count = ends.shape[1]  # It is also the number that the self-loops share.
         directions = merge.Directions(edges, edge_of, edge_count + 1)
-        chance = self.edges_per_node * directions.reduce(leverage.detach()).amax(0)
+        chance = directions.reduce(leverage).amax(0).mul_(self.edges_per_node)
         chance[edge_count] = 1
         chance.masked_fill_(chance > _CERTAIN, 1)
         draws = torch.nn.functional.pad(torch.rand(edge_count, device=edges.device), (0, 1))
-        kept = (draws < chance).index_select(0, edge_of).nonzero()[:, 0]
+        (kept,) = (draws < chance).index_select(0, edge_of).nonzero(as_tuple=True)
         for key in edge_keys(data, edges.shape[1], self.edge_attrs, self.weight):
             data[key] = select_entries(data, key, kept)
-        data.edge_index, data.edge_weight = edges[:, kept], weight[kept] / chance[edge_of[kept]]
+        data.edge_index = edges.index_select(1, kept)
+        data.edge_weight = weight.index_select(0, kept) / chance.take(edge_of.take(kept))
         return data

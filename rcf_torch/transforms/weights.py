@@ -21,8 +21,9 @@ class ReweightByResistanceFlow(Transform):
     weight: str | None = "edge_weight"
 
     def forward(self, data: Data) -> Data:
-        graph = edges_of(data), numbers(data, self.weight)
-        data.edge_weight = resistance_flow(*graph, n_iter=self.n_iter, eta=self.eta)
+        edges = edges_of(data)
+        weight = numbers(data, self.weight, edges)
+        data.edge_weight = resistance_flow(edges, weight, n_iter=self.n_iter, eta=self.eta)
         return data
 
 
@@ -42,7 +43,7 @@ class ReweightByRicciFlow(Transform):
 
     def forward(self, data: Data) -> Data:
         edges = edges_of(data)
-        weight, length = numbers(data, self.weight), numbers(data, self.length)
+        weight, length = numbers(data, self.weight, edges), numbers(data, self.length, edges)
         flowed = ricci_flow(edges, length, edge_weight=weight, max_iter=self.n_iter, tol=0)
         data.edge_length = flowed.length.to(length.dtype)
         factor = torch.where(edges[0] == edges[1], 1, 2 / (1 + flowed.length))
