@@ -43,8 +43,6 @@ def measure_evaluation(rival):
         run = partial(AccuracyCalculator(names, k="max_bin_count").get_accuracy, x, labels)
     else:
         run = partial(metrics.measure, x, labels)
-    if rival == "rcf_torch without faiss":
-        metrics._faiss_serves = lambda _: False
     return once(run), peak_memory()
 
 
@@ -52,7 +50,7 @@ def evaluation(_):
     header("60,502 × 512, 11,316 classes", "Retrieval and NMI", "Peak memory of the process")
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        for rival in ("rcf_torch", "rcf_torch without faiss", "AccuracyCalculator"):
+        for rival in ("rcf_torch", "AccuracyCalculator"):
             time, peak = pool.submit(measure_evaluation, rival).result()
             row(rival, duration(time), f"{peak / 1e9:.2f} GB")
 

@@ -12,6 +12,7 @@ from rcf_torch._runtime.progress import shown
 from rcf_torch.engines.components import divided_by_largest
 from rcf_torch.engines.points import affinity, knn_edges
 from rcf_torch.engines.points.distances import on_sphere, squared_distances
+from rcf_torch.engines.points.local_bandwidth import gaussian
 from rcf_torch.engines.points.search import Method
 from rcf_torch.flow import flow_options, flowed
 from rcf_torch.flow_rules import Rule
@@ -19,6 +20,7 @@ from rcf_torch.graph import checks, read
 
 Metric = Literal["euclidean", "cosine"]
 _METHODS = typing.get_args(Method)
+_LARGEST_FLOAT32, _LARGEST_FLOAT64 = torch.finfo(torch.float32).max, torch.finfo(torch.float64).max
 
 
 def knn_graph(
@@ -59,7 +61,8 @@ def knn_graph(
     tensor([[0, 1, 1, 2],
             [1, 0, 2, 1]])
     """
-    return _both_ways(*_knn_graph(x, k, batch, metric, bandwidth, method, backend), x.dtype)
+    edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method, backend)
+    return _both_ways(edges, weight if weight.dtype == x.dtype else _positive_as(weight, x.dtype))
 
 
 def dgsl_rcf(
@@ -90,7 +93,7 @@ def dgsl_rcf(
     with shown(progress, "Resistance flow", n_iter):
         graph = read(edges.ends, weight, x.shape[0], backend, eliminates=n_iter > 0)
         weight = graph.per_entry(divided_by_largest(graph.engine, flowed(graph, options)))
-    return _both_ways(edges, weight, x.dtype)
+    return _both_ways(edges, _positive_as(weight, x.dtype))
 
 
 def _knn_graph(
@@ -101,10 +104,11 @@ def _knn_graph(
     bandwidth: float | str,
     method: Method,
     backend: Backend,
-) -> tuple[knn_edges.Edges, Tensor]:
+) -> tuple[knn_edges.NeighbourGraph, Tensor]:
     """With one weight for each undirected edge."""
     _check(x, k, batch, metric, bandwidth, method)
-    is_native, x = native.is_chosen_on_cpu(backend), precision.at_least_float32(x)
+    x = precision.at_least_float32(x)
+    is_native = native.is_chosen(backend, x) if x.is_cpu else native.is_chosen_on_cpu(backend)
     points = on_sphere(x) if metric == "cosine" else x
     edges = knn_edges.find(points, int(k), batch, method, is_native)
     distance = squared_distances(points, edges.ends, is_native)
@@ -113,7 +117,7 @@ def _knn_graph(
             distance, edges.ends, edges.votes, edges.variance, is_native
         )
     else:
-        weight = affinity.gaussian(distance / bandwidth)
+        weight = gaussian(distance / bandwidth)
     if native.can_read(x):
         return edges, weight
     return edges, checks.nan_unless((x.abs() <= _largest_coordinate(x)).all(), weight)
@@ -121,13 +125,17 @@ def _knn_graph(
 
 def _largest_coordinate(x: Tensor) -> float:
     """Up to this, sums of squared distances stay finite."""
-    wide = torch.finfo(torch.promote_types(x.dtype, torch.float32))
-    return (wide.max / max(1, x.numel())) ** 0.5 / 4
+    largest = _LARGEST_FLOAT64 if x.dtype == torch.float64 else _LARGEST_FLOAT32
+    return (largest / max(1, x.numel())) ** 0.5 / 4
 
 
-def _both_ways(edges: knn_edges.Edges, weight: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    weight = weight.to(dtype).clamp(min=torch.finfo(dtype).tiny)  # No chosen edge may vanish.
-    return edges.both, weight.index_select(0, edges.edge_of)
+def _positive_as(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """No chosen edge may vanish, as one could in a narrower type or after the flow."""
+    return weight.to(dtype).clamp(min=torch.finfo(dtype).tiny)
+
+
+def _both_ways(edges: knn_edges.NeighbourGraph, weight: Tensor) -> tuple[Tensor, Tensor]:
+    return edges.edge_index, weight.index_select(0, edges.edge_of)
 
 
 def _check(

@@ -41,14 +41,15 @@ def smooth_embeddings(
     neighbours = torch.nn.functional.embedding_bag(
         edge_index[1], unit, starts, mode="sum", per_sample_weights=weight
     )
-    first = row_order.first_copies(unit.detach(), native.is_chosen_on_cpu(backend))
-    return normalize(unit + lam * _mean_over_copies(neighbours, first)).to(embeddings.dtype)
+    neighbours = _mean_over_copies(neighbours, unit.detach(), native.is_chosen_on_cpu(backend))
+    return normalize(unit.add(neighbours, alpha=lam)).to(embeddings.dtype)
 
 
-def _mean_over_copies(values: Tensor, first: Tensor) -> Tensor:
+def _mean_over_copies(values: Tensor, points: Tensor, is_native: bool) -> Tensor:
     """Equal points need equal results, though the graph may give an edge to only one of them."""
-    if native.can_read(first) and torch.equal(first, torch.arange(len(first), device=first.device)):
+    if native.can_read(points) and not row_order.has_copies(points, is_native):
         return values
+    first = row_order.first_copies(points, is_native)
     total = torch.zeros_like(values).index_add(0, first, values)
     count = torch.zeros_like(first).index_add(0, first, torch.ones_like(first))
     return total[first] / count[first, None]

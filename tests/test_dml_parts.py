@@ -169,13 +169,9 @@ def clustered(classes=20, n=400):
     return torch.randn(classes + 1, 16)[labels] + torch.randn(n, 16), labels
 
 
-@pytest.fixture(params=["faiss", "torch"])
-def search(request, monkeypatch):
-    if request.param == "faiss":
-        pytest.importorskip("faiss")
-    else:
-        monkeypatch.setattr(metrics, "_faiss_serves", lambda _: False)
-    monkeypatch.setattr(metrics, "_BLOCK_ENTRIES", 30_000)
+@pytest.fixture
+def search(monkeypatch):
+    monkeypatch.setattr(metrics, "_BLOCK_ENTRIES", 3000)
 
 
 def test_retrieval_matches_pytorch_metric_learning(search, device):

@@ -23,7 +23,20 @@ void bind_search(nb::module_& module) {
       [](In<T> x, Ids group_ends, Out<T> distance, OutIds found, int dimensions, std::size_t groups,
          int k, int threads, nb::handle report) {
         auto monitor = monitor_for(report);
-        Nearest<T>(x, dimensions, k, distance, found).run({group_ends.data, groups}, threads, monitor);
+        Nearest<T>(x, dimensions, k, distance, found).within_groups({group_ends.data, groups}, threads, monitor);
+      }, WithoutGil());
+  module.def("shortlist",
+      [](In<T> queries, In<T> keys, In<T> key_norm, Out<T> distance, OutIds found,
+         std::int64_t query_count, std::int64_t key_count, int dimensions, int length, int threads,
+         nb::handle report) {
+        auto monitor = monitor_for(report);
+        Nearest<T>(queries, dimensions, length, distance, found)
+            .among_keys(query_count, keys, key_norm, key_count, threads, monitor);
+      }, WithoutGil());
+  module.def("distances_to_keys",
+      [](In<T> queries, In<T> keys, Ids listed, Out<double> distance, std::size_t query_count,
+         int key_count, int dimensions, std::size_t length, int threads) {
+        distances_to_keys<T>(queries, keys, listed, distance, query_count, key_count, dimensions, length, threads);
       }, WithoutGil());
   module.def("tree",
       [](In<T> x, Ids group_sizes, OutIds found, Out<T> variance, int dimensions,
@@ -44,6 +57,10 @@ void bind_weights(nb::module_& module) {
          std::size_t count, int threads) {
         Pairs<T>{x, rows, dimensions, ends, count}.pull_back(incoming, gradient, threads);
       }, WithoutGil());
+  module.def("write_neighbour_edges",
+      [](const NeighbourEdges& merged, OutIds ends, Out<T> votes, OutIds both, OutIds edge_of) {
+        merged.write<T>(ends, votes, both, edge_of);
+      }, WithoutGil());
   module.def("local_weights",
       [](In<T> distance, Ids ends, In<T> votes, In<T> variance, Out<T> weight, int edges, int points) {
         LocalWeights<T>(distance, ends, votes, variance, edges, points).forward(weight);
@@ -59,11 +76,7 @@ void bind_neighbour_edges(nb::module_& module) {
   nb::class_<NeighbourEdges>(module, "NeighbourEdges")
       .def(nb::init<Ids, Ids, int, int, std::size_t>(), nb::arg("found"), nb::arg("order"),
            nb::arg("points"), nb::arg("k"), nb::arg("stride"), WithoutGil())
-      .def_prop_ro("edges", &NeighbourEdges::edges)
-      .def("write",
-          [](const NeighbourEdges& self, OutIds ends, Out<bool> votes, OutIds both, OutIds edge_of) {
-            self.write(ends, votes, both, edge_of);
-          }, WithoutGil());
+      .def_prop_ro("edges", &NeighbourEdges::edges);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The k-nearest-neighbour graph of a mini-batch, from its Gram matrix, and its backward pass.
 #pragma once
 
+#include "../formulas/local_bandwidth.h"
 #include "graph.h"
 #include "tape.h"
 
@@ -17,10 +18,6 @@ struct Samples {
 
 template <class T>
 struct Neighbours {
-  // Keeps a chosen edge from vanishing, however far an outlier lies.
-  static constexpr T kLargestExponent = 30;
-  // The least σ², relative to the mean squared norm. Duplicates would make it zero.
-  static constexpr T kLeastBandwidth = T(1e-12);
   // Two rows are *close* if their squared distance is below this share of their squared norms.
   // Matrix products cancel for such a pair, so its terms come from the difference of the rows.
   static constexpr T kClose = sizeof(T) == 4 ? T(1) / 32 : T(1e-4);
@@ -28,7 +25,7 @@ struct Neighbours {
   int n;
   Matrix<T> distance;  // squared; infinite on the diagonal
   T* radius;           // a row chooses every row within this squared distance
-  T* sharpness;        // 1/σ
+  T* inverse_sigma;    // 1/σ
   T* sensitivity;      // d log σ / d distance of a chosen row
   T* norm;             // squared, of the centred rows
   T* close_count;      // the rows that are close to each
@@ -57,17 +54,18 @@ struct Neighbours {
       // Copies of a row fill at most half of its k places, or they would cut it off from the rest.
       const T surplus = larger(T(0), count_within(row, mine, 0) - T((k + 1) / 2));
       const T reach = with_ties(row, i, radius_holding(row, mine, T(k) + surplus));
-      const T count = larger(T(1), count_within(row, mine, reach) - surplus);
-      const T mean = row.sum([&](auto at) { return only(at(mine) <= reach, at(mine)); }) / count;
-      const T least = kLeastBandwidth * row.sum([&](auto at) { return at(norm); }) / n + kTiny<T>;
+      const T count = count_within(row, mine, reach) - surplus;
+      const T total = row.sum([&](auto at) { return only(at(mine) <= reach, at(mine)); });
+      const T variance = row.sum([&](auto at) { return at(norm); }) / n;
+      const LocalBandwidth<T> bandwidth = local_bandwidth(total, count, variance);
       row.put(radius[i], reach);
-      row.put(sharpness[i], 1 / std::sqrt(larger(mean, least)));
-      row.put(sensitivity[i], mean > least ? 1 / (2 * mean * count) : 0);
+      row.put(inverse_sigma[i], bandwidth.inverse);
+      row.put(sensitivity[i], bandwidth.sensitivity);
     });
     team.rows(n, [&](int i, auto row) {
       row.each([&](auto at) {
         const auto chosen = at(distance, i) <= larger(at.all(radius[i]), at(radius));
-        const auto clamped = smaller(exponent(i, at), at.all(kLargestExponent));
+        const auto clamped = smaller(exponent(i, at), at.all(T(kLargestExponent)));
         at.store(weight, i, only(chosen, at.exp(-clamped)));
       });
     });
@@ -79,7 +77,7 @@ struct Neighbours {
   RCF_KERNEL void backward(Team& team, Samples<const T> rows, Matrix<T> by_log_weight, T* pull,
                            Samples<T> gradient) const {
     const auto unclamped = [&](int i, auto at, auto value) {
-      return only(exponent(i, at) < kLargestExponent, at(by_log_weight, i) * value);
+      return only(exponent(i, at) < T(kLargestExponent), at(by_log_weight, i) * value);
     };
     team.rows(n, [&](int i, auto row) {
       const T sum = row.sum([&](auto at) { return unclamped(i, at, exponent(i, at)); });
@@ -90,7 +88,7 @@ struct Neighbours {
         const auto gap = at(distance, i);
         const auto by_bandwidth =
             only(gap <= radius[i], at.all(pull[i])) + only(gap <= at(radius), at(pull));
-        const auto by_exponent = unclamped(i, at, sharpness[i] * at(sharpness));
+        const auto by_exponent = unclamped(i, at, inverse_sigma[i] * at(inverse_sigma));
         const auto spring = only(gap > 0, 2 * (by_bandwidth - by_exponent));
         at.store(by_log_weight, i, -spring);
         return spring;
@@ -161,7 +159,7 @@ struct Neighbours {
 
   template <class V>
   RCF_INLINE V exponent(int i, At<T, V> at) const {
-    return at(distance, i) * (sharpness[i] * at(sharpness));
+    return at(distance, i) * (inverse_sigma[i] * at(inverse_sigma));
   }
 
   template <class Row>

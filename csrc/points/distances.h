@@ -1,6 +1,8 @@
 // Squared distances between chosen rows, and their gradient.
 #pragma once
 
+#include <numeric>
+
 #include "../cpu/team.h"
 #include "../sparse/simple_graph.h"
 
@@ -52,5 +54,39 @@ struct Pairs {
                      [&](int part) { body(items * part / parts, items * (part + 1) / parts); });
   }
 };
+
+// Summed in float64 and in one fixed order, so that it depends on nothing but the two rows.
+template <class T>
+double precise_squared_distance(const T* a, const T* b, int dimensions) {
+  constexpr int kSums = 16;  // Independent sums fill the vector registers.
+  double sums[kSums] = {};
+  const auto add = [&](int first, int count) {
+    for (int j = 0; j < count; ++j) {
+      const double difference = double(a[first + j]) - double(b[first + j]);
+      sums[j] += difference * difference;
+    }
+  };
+  const int whole = dimensions - dimensions % kSums;
+  for (int first = 0; first < whole; first += kSums) add(first, kSums);
+  add(whole, dimensions - whole);
+  return std::accumulate(sums, sums + kSums, 0.0);
+}
+
+// From each query to the keys that its row of `listed` (query_count, length) names.
+template <class T>
+void distances_to_keys(const T* queries, const T* keys, const std::int64_t* listed,
+                       double* distance, std::size_t query_count, int key_count, int dimensions,
+                       std::size_t length, int threads) {
+  const int parts = cpu::threads_for(double(query_count * length) * (dimensions + 30), threads);
+  cpu::in_parallel(parts, [&](int part) {
+    for (auto i = query_count * part / parts; i < query_count * (part + 1) / parts; ++i) {
+      for (std::size_t entry = i * length; entry < (i + 1) * length; ++entry) {
+        const std::size_t key = sparse::checked_node(listed[entry], key_count);
+        distance[entry] =
+            precise_squared_distance(queries + i * dimensions, keys + key * dimensions, dimensions);
+      }
+    }
+  });
+}
 
 }  // namespace rcf::points

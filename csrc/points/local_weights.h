@@ -1,20 +1,18 @@
 // Gaussian weights with a local bandwidth, from the squared lengths of a nearest-neighbour graph's
-// edges. The twin is in rcf_torch/engines/affinity.py.
+// edges. The twin is in rcf_torch/engines/points/affinity.py.
 #pragma once
 
 #include "../cpu/team.h"
-#include "../dense/neighbours.h"
+#include "../formulas/local_bandwidth.h"
 #include "../sparse/simple_graph.h"
 
 namespace rcf::points {
 
 template <class T>
 class LocalWeights {
-  using Rule = Neighbours<T>;
-
   struct Point {
-    double total, count;            // over the edges that it chose
-    double sharpness, sensitivity;  // 1/σ, and d log σ / d distance of one of them
+    double total, count;  // over the edges that it chose
+    LocalBandwidth<double> bandwidth;
     double by_log_weight;
   };
 
@@ -35,23 +33,20 @@ class LocalWeights {
       }
     }
     for (Point& point : points_) {
-      const double mean = point.total / larger(point.count, 1.0);
-      const double least = Rule::kLeastBandwidth * *variance++ + kTiny<T>;
-      point.sharpness = 1 / std::sqrt(larger(mean, least));
-      point.sensitivity = mean > least ? 1 / (2 * point.total) : 0;
+      point.bandwidth = local_bandwidth(point.total, point.count, *variance++);
     }
   }
 
   void forward(T* weight) {
     for (int e = 0; e < edges_; ++e) {
-      weight[e] = T(smaller<double>(Rule::kLargestExponent, distance_[e] * sharpness(e)));
+      weight[e] = T(smaller<double>(kLargestExponent, distance_[e] * sharpness(e)));
     }
     cpu::Row<T>{edges_}.each([&](auto at) { at.store(weight, at.exp(-at(weight))); });
   }
 
   void backward(const T* weight, const T* incoming, T* by_distance) {
     const auto through_exponent = [&](int e) {
-      const bool is_free = distance_[e] > 0 && distance_[e] * sharpness(e) < Rule::kLargestExponent;
+      const bool is_free = distance_[e] > 0 && distance_[e] * sharpness(e) < kLargestExponent;
       return is_free ? -sharpness(e) * incoming[e] * weight[e] : 0;
     };
     for (int e = 0; e < edges_; ++e) {
@@ -60,7 +55,7 @@ class LocalWeights {
     }
     for (int e = 0; e < edges_; ++e) {
       const auto through_bandwidth = [&](int side) {
-        return vote(e, side) * end(e, side).by_log_weight * end(e, side).sensitivity;
+        return vote(e, side) * end(e, side).by_log_weight * end(e, side).bandwidth.sensitivity;
       };
       by_distance[e] = T(through_exponent(e) - through_bandwidth(0) - through_bandwidth(1));
     }
@@ -70,7 +65,8 @@ class LocalWeights {
   std::size_t place(int e, int side) const { return std::size_t(side) * edges_ + e; }
   Point& end(int e, int side) { return points_[ends_[place(e, side)]]; }
   double vote(int e, int side) const { return votes_[place(e, side)]; }
-  double sharpness(int e) { return end(e, 0).sharpness * end(e, 1).sharpness; }
+  // 1 / σ_i σ_j
+  double sharpness(int e) { return end(e, 0).bandwidth.inverse * end(e, 1).bandwidth.inverse; }
 };
 
 }  // namespace rcf::points

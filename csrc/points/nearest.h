@@ -1,5 +1,5 @@
-// Exact nearest neighbours by matrix products. A tile of distances serves both its rows and its
-// columns while it is in the cache, so only half of the tiles are computed.
+// Nearest neighbours by matrix products, a tile of distances at a time. Python settles what their
+// rounding leaves in doubt. The twin is in rcf_torch/engines/points/shortlist.py.
 #pragma once
 
 #include <mutex>
@@ -10,8 +10,7 @@
 
 namespace rcf::points {
 
-// For each row of x, the k nearest others in its group, nearest first; of equals, the first.
-// Where there are too few, the row itself fills up, at an infinite distance.
+// For each row of x, the k nearest keys, nearest first; of equals, the first.
 template <class T>
 class Nearest {
   using V = cpu::Vector<T, smaller(32, cpu::kRegisterBytes) / sizeof(T)>;
@@ -24,29 +23,34 @@ class Nearest {
   };
 
   const T* x_;
+  const T *keys_ = nullptr, *key_norm_ = nullptr;
   const int dimensions_, k_;
   int tile_ = 256;
   T* distance_;
   std::int64_t* found_;
   std::vector<Block> blocks_;
-  std::vector<T> norm_, bar_;  // A row takes no offer above its bar.
+  std::vector<T> norm_, bar_;  // A row's bar is its k-th distance so far.
 
  public:
   Nearest(const T* x, int dimensions, int k, T* distance, std::int64_t* found)
       : x_(x), dimensions_(dimensions), k_(k), distance_(distance), found_(found) {}
 
-  void run(std::span<const std::int64_t> group_ends, int threads, cpu::Monitor& monitor) {
+  // The keys are the other rows of the same group. Where there are too few, the row itself fills
+  // up, at an infinite distance. A tile serves both its rows and its columns while it is in the
+  // cache, so only half of the tiles are computed.
+  void within_groups(std::span<const std::int64_t> group_ends, int threads, cpu::Monitor& monitor) {
     // Long rows repay large tiles, as long as there are enough of those to share out.
     if (dimensions_ >= 256 && group_ends.back() >= 2000) tile_ = 512;
     const double pairs = split(group_ends);
+    keys_ = x_, key_norm_ = norm_.data();
     threads = cpu::threads_for(pairs * (dimensions_ + 50), threads);
-    std::vector<cpu::Buffer<T>> tiles;
-    for (int thread = 0; thread < threads; ++thread) tiles.emplace_back(tile_ * tile_ + kWidth);
+    auto tiles = tiles_for(threads);
     std::vector<std::mutex> locks(blocks_.size());
 
     cpu::share_out(threads, blocks_.size(), [&](int thread, std::size_t b) {
       start(blocks_[b]);
       measure(blocks_[b], blocks_[b], tiles[thread].data());
+      for (int i = 0; i < blocks_[b].rows; ++i) tiles[thread].data()[i * tile_ + i] = kNaN<T>;
       offer_to_rows(blocks_[b], blocks_[b], tiles[thread].data());
       monitor.poll();
     });
@@ -63,7 +67,37 @@ class Nearest {
     });
   }
 
+  // The keys are other points, with these squared norms. An entry at an infinite distance is empty.
+  void among_keys(std::int64_t rows, const T* keys, const T* key_norm, std::int64_t key_count,
+                  int threads, cpu::Monitor& monitor) {
+    keys_ = keys, key_norm_ = key_norm;
+    if (dimensions_ >= 256) tile_ = 512;
+    norm_.resize(rows), bar_.assign(rows, kFar);
+    threads = cpu::threads_for(double(rows) * double(key_count) * (dimensions_ + 50), threads);
+    auto tiles = tiles_for(threads);
+    // Each thread gets the same number of blocks, and none is taller than a tile.
+    const std::int64_t blocks = threads * ((rows - 1) / (std::int64_t(threads) * tile_) + 1);
+    cpu::share_out(threads, blocks, [&](int thread, std::int64_t b) {
+      const std::int64_t top = rows * b / blocks;
+      const Block queries{top, int(rows * (b + 1) / blocks - top), 0};
+      if (queries.rows == 0) return;
+      start(queries);
+      for (std::int64_t first = 0; first < key_count; first += tile_) {
+        const Block some_keys{first, int(smaller<std::int64_t>(tile_, key_count - first)), 0};
+        measure(queries, some_keys, tiles[thread].data());
+        offer_to_rows(queries, some_keys, tiles[thread].data());
+        monitor.poll();
+      }
+    });
+  }
+
  private:
+  std::vector<cpu::Buffer<T>> tiles_for(int threads) const {
+    std::vector<cpu::Buffer<T>> tiles;
+    for (int thread = 0; thread < threads; ++thread) tiles.emplace_back(tile_ * tile_ + kWidth);
+    return tiles;
+  }
+
   double split(std::span<const std::int64_t> group_ends) {
     std::int64_t first = 0;
     double pairs = 0;
@@ -81,22 +115,19 @@ class Nearest {
   void start(const Block& block) {
     for (std::int64_t i = block.first; i < block.first + block.rows; ++i) {
       const T* row = x_ + i * dimensions_;
-      double norm = 0;
-      for (int j = 0; j < dimensions_; ++j) norm += row[j] * row[j];
-      norm_[i] = T(norm);
+      norm_[i] = cpu::Row<T>{dimensions_}.sum([&](auto at) { return at(row) * at(row); });
       std::fill_n(distance_ + i * k_, k_, kFar), std::fill_n(found_ + i * k_, k_, i);
     }
   }
 
   void measure(const Block& a, const Block& b, T* tile) const {
-    const T factor = -2, zero = 0, *norm = norm_.data() + b.first;
-    cpu::gemm<T>("T", "N", &b.rows, &a.rows, &dimensions_, &factor, x_ + b.first * dimensions_,
+    const T factor = -2, zero = 0, *norm = key_norm_ + b.first;
+    cpu::gemm<T>("T", "N", &b.rows, &a.rows, &dimensions_, &factor, keys_ + b.first * dimensions_,
                  &dimensions_, x_ + a.first * dimensions_, &dimensions_, &zero, tile, &tile_);
     for (int i = 0; i < a.rows; ++i) {
       T *row = tile + i * tile_, own = norm_[a.first + i];
       cpu::Row<T>{b.rows}.each([&](auto at) { at.store(row, at(row) + (at(norm) + own)); });
       std::fill(row + b.rows, row + round_up(b.rows, kWidth), kNaN<T>);
-      if (a.first == b.first) row[i] = kNaN<T>;
     }
   }
 

@@ -2,6 +2,7 @@
 // whatever order they came in, and equal points lie side by side.
 #pragma once
 
+#include "../cpu/team.h"
 #include "../sparse/simple_graph.h"
 #include "../star_mesh/number.h"
 
@@ -34,7 +35,8 @@ class RowOrder {
       }
     }
     for (const int i : buckets.items) {
-      for (const T coordinate : row(i)) *sorted++ = coordinate;
+      cpu::Row<T>{dimensions_}.each([&](auto at) { at.store(sorted, at(row(i).data())); });
+      sorted += dimensions_;
     }
     return most;
   }

@@ -1,8 +1,5 @@
 """Retrieval and clustering figures of labelled embeddings, in bounded memory."""
 
-import importlib.util
-from collections.abc import Iterator
-
 import torch
 from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import normalized_mutual_info_score, pair_confusion_matrix
@@ -10,10 +7,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from rcf_torch._runtime.errors import check
-from rcf_torch.engines.points.search import faiss_index
+from rcf_torch.engines.points.groups import without_self
+from rcf_torch.engines.points.keys import Keys, nearest_keys
 
 _RECALL_AT = (1, 2, 4, 8)
-_BLOCK_ENTRIES = 1 << 25
+_BLOCK_ENTRIES = 1 << 22  # of the hits that are scored at once
 _MOST_CAREFUL_SEEDS = 1000  # k-means++ takes one pass over the data for each.
 _MOST_ITERATIONS = 100
 
@@ -45,40 +43,16 @@ def canonical_order(embeddings: Tensor, labels: Tensor) -> Tensor:
     return mixed[position[mixed].argsort(stable=True)].to(embeddings.device)
 
 
-def _faiss_serves(keys: Tensor) -> bool:
-    """On a GPU, torch is faster than a faiss that was built for the CPU."""
-    if not importlib.util.find_spec("faiss"):
-        return False
-    return not keys.is_cuda or importlib.import_module("faiss").get_num_gpus() > 0
-
-
-def _nearest(queries: Tensor, keys: Tensor, k: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """For blocks of queries: the squared distances to their k nearest keys, and those keys."""
-    if _faiss_serves(keys):
-        index = faiss_index(keys, k)
-        for block in queries.split(max(1, _BLOCK_ENTRIES // 8 // k)):
-            distance, found = map(torch.from_numpy, index.search(block.cpu().numpy(), k))
-            yield distance.to(keys.device), found.to(keys.device)
-        return
-    norms = keys.square().sum(1)
-    for block in queries.split(max(1, _BLOCK_ENTRIES // len(keys))):
-        distance, found = torch.addmm(norms, block, keys.mT, alpha=-2).topk(k, largest=False)
-        yield distance + block.square().sum(1, keepdim=True), found
-
-
 def _retrieval(unit: Tensor, labels: Tensor) -> dict[str, float]:
     relevant = labels.bincount()[labels] - 1
     queries = int((relevant > 0).sum())
     check(queries, "no class has two images, so there is nothing to retrieve")
     depth = min(max(int(relevant.max()), _RECALL_AT[-1]), len(unit) - 1)
     rank = torch.arange(1, depth + 1, device=unit.device)
-    totals, first = torch.zeros(len(_RECALL_AT) + 1, dtype=torch.float64), 0
-    for _, found in _nearest(unit, unit, depth + 1):
-        own = torch.arange(first, first + len(found), device=unit.device)
-        first += len(found)
-        # Drop the query itself, or the last hit where duplicates crowded it out.
-        after_self = (found == own[:, None]).cumsum(1)[:, :-1] > 0
-        hit = labels[torch.where(after_self, found[:, 1:], found[:, :-1])] == labels[own, None]
+    gallery, totals = Keys(unit), torch.zeros(len(_RECALL_AT) + 1, dtype=torch.float64)
+    for own in torch.arange(len(unit), device=unit.device).split(max(1, _BLOCK_ENTRIES // depth)):
+        _, found = gallery.nearest(unit[own], depth + 1)
+        hit = labels[without_self(found, own)] == labels[own, None]
         precision = (hit.cumsum(1) / rank * (hit & (rank <= relevant[own, None]))).sum(1)
         scores = [hit[:, :k].any(1) for k in _RECALL_AT] + [precision / relevant[own].clamp(min=1)]
         totals += torch.stack(scores).cpu().double().sum(1)
@@ -95,6 +69,11 @@ def _clustering(unit: Tensor, labels: Tensor) -> dict[str, float]:
     }
 
 
+def _closest(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    distance, index = nearest_keys(points, centres, 1)
+    return distance[:, 0], index[:, 0]
+
+
 def _k_means(points: Tensor, count: int) -> Tensor:
     """Lloyd's iteration to convergence. A point is compared only with centres that may take it."""
     if count <= _MOST_CAREFUL_SEEDS:
@@ -102,24 +81,20 @@ def _k_means(points: Tensor, count: int) -> Tensor:
     else:
         seeds = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))[:count]
     centres = points[seeds]
-
-    def closest(queries: Tensor, keys: Tensor) -> list[Tensor]:
-        return [torch.cat(part)[:, 0] for part in zip(*_nearest(queries, keys, 1), strict=True)]
-
-    distance, cluster = closest(points, centres)
+    distance, cluster = _closest(points, centres)
     moved = torch.arange(count, device=points.device)
     for _ in range(_MOST_ITERATIONS):
         sizes = cluster.bincount(minlength=count)[:, None]
         sums = torch.zeros_like(centres).index_add_(0, cluster, points)
         centres = torch.where(sizes > 0, sums / sizes, centres)
-        nearest_moved, which = closest(points, centres[moved])
+        nearest_moved, which = _closest(points, centres[moved])
         # A centre that stayed is no closer than the point's own centre was.
         settled = nearest_moved <= distance
         doubtful = (~settled & torch.isin(cluster, moved)).nonzero()[:, 0]
         distance = torch.where(settled, nearest_moved, distance)
         updated = torch.where(settled, moved[which], cluster)
         if len(doubtful):
-            distance[doubtful], updated[doubtful] = closest(points[doubtful], centres)
+            distance[doubtful], updated[doubtful] = _closest(points[doubtful], centres)
         changed = updated != cluster
         moved, cluster = torch.cat([cluster[changed], updated[changed]]).unique(), updated
         if not len(moved):

@@ -32,8 +32,9 @@ class NeighbourGenerator(nn.Module):
         checks.points("x", x)
         points = on_sphere(precision.at_least_float32(self.embedding(x)))
         if search or self._neighbours is None:
-            edges, votes, both, edge_of, _ = knn_edges.find(points, self.k)
-            self._neighbours = Pattern.of(edges, both, edge_of, len(x)), votes.mean(0)
+            graph = knn_edges.find(points, self.k)
+            pattern = Pattern.of(graph.ends, graph.edge_index, graph.edge_of, len(x))
+            self._neighbours = pattern, graph.votes.mean(0)
         pattern, share = self._neighbours
         distance = squared_distances(points, pattern.edges, native.cpu is not None)
         return Adjacency(pattern, share * (1 - distance / 2).relu())
@@ -76,7 +77,7 @@ class FullGenerator(nn.Module):
         super().__init__()
         if len(x) > self.MOST_NODES:
             raise ValueError(f"FP is dense, and holds {self.MOST_NODES:,} nodes, not {len(x):,}")
-        source, target = knn_edges.find(on_sphere(x), k).both
+        source, target = knn_edges.find(on_sphere(x), k).edge_index
         free = x.new_full((len(x), len(x)), self._ABSENT)
         free[source, target] = 0
         self.free = nn.Parameter(free)

@@ -44,22 +44,28 @@ def _rows(matrix: csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
+def _degree(matrix: csr_array) -> np.ndarray:
+    return matrix @ np.ones(matrix.shape[0])  # Several times as fast as its sum.
+
+
 def _without_negligible(affinity: csr_array) -> csr_array:
-    kept, rows = affinity.astype(np.float64), _rows(affinity)
+    kept, rows = affinity.copy(), _rows(affinity)
     kept.data[rows == kept.indices] = 0
-    degree = kept.sum(1)
-    kept.data[kept.data < _NEGLIGIBLE * np.minimum(degree[rows], degree[kept.indices])] = 0
+    degree = _degree(kept)
+    kept.data[
+        kept.data < _NEGLIGIBLE * np.minimum(degree.take(rows), degree.take(kept.indices))
+    ] = 0
     kept.eliminate_zeros()
     return kept
 
 
 def _of_component(affinity: csr_array, dimensions: int) -> np.ndarray:
-    n, degree = affinity.shape[0], affinity.sum(1)
+    n, degree = affinity.shape[0], _degree(affinity)
     embedding, wanted = np.zeros((n, dimensions)), min(dimensions, n - 1)
     if wanted:
         root = np.sqrt(degree)
         walk = affinity.copy()
-        walk.data /= root[_rows(walk)] * root[walk.indices]
+        walk.data /= root.take(_rows(walk)) * root.take(walk.indices)
         constant = root / np.linalg.norm(root)
         found = leading_eigenvectors(walk, constant, wanted) / constant[:, None]
         embedding[:, :wanted] = found * np.sign(found[abs(found).argmax(0), range(wanted)])

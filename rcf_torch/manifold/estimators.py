@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array, csr_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
 
-from rcf_torch.engines.points.affinity import gaussian
+from rcf_torch._runtime import native
 from rcf_torch.engines.points.distances import on_sphere
+from rcf_torch.engines.points.keys import nearest_keys
+from rcf_torch.engines.points.local_bandwidth import gaussian, inverse_bandwidth
+from rcf_torch.engines.points.row_order import sort_rows
 from rcf_torch.flow import resistance_flow
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.manifold.eigenmap import eigenmap
@@ -64,12 +66,12 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             matrix = csr_array(validate_data(self, X, reset=reset, **options), copy=True)
             matrix.sum_duplicates()
             return matrix
-        points = torch.tensor(
-            validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
-        )
-        return (on_sphere(points) if self.metric == "cosine" else points).add_(0).numpy()  # No -0.
+        points = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
+        if self.metric == "cosine":
+            points = on_sphere(torch.tensor(points)).numpy()
+        return points + 0  # A copy without -0, which has other bytes than 0.
 
-    def _fit_graph(self, X: Any) -> coo_array:
+    def _fit_graph(self, X: Any) -> csr_array:
         """The flowed graph of the nodes. Also sets `affinity_matrix_`, that of the rows."""
         self._validate_params()
         if self.flow == "ollivier":
@@ -82,8 +84,7 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             weight, self._keys = torch.from_numpy(mean.data), _fingerprints(given)
             self._node_of = self._first = np.arange(given.shape[0])
         else:
-            self._first, self._node_of = _distinct(given)
-            self._points = given[self._first]
+            self._points, self._first, self._node_of = _distinct(given)
             edge_index, weight = knn_graph(torch.from_numpy(self._points), self.n_neighbors)
             weight = self._sharpened(-weight.log())
         n = len(self._first)
@@ -91,8 +92,9 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             weight = resistance_flow(edge_index, weight, n_iter=self.n_iter, eta=self.eta)
         elif self.flow == "ollivier":
             weight = ollivier_flow(edge_index, weight, self.n_iter, self.eta, self.alpha)
-        rows, columns = edge_index.int().numpy()
-        graph = coo_array((weight.double().numpy(), (rows, columns)), (n, n))
+        rows, columns = edge_index.int().numpy()  # They are sorted by row.
+        starts = rows.searchsorted(np.arange(n + 1, dtype=np.int32)).astype(np.int32)
+        graph = csr_array((weight.double().numpy(), columns, starts), (n, n))
         self.affinity_matrix_ = self._of_rows(graph)
         return graph
 
@@ -100,11 +102,12 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         usual = min(max(self.n_neighbors / 10, 1), 4)
         return gaussian(exponent * (usual if self.sharpness is None else self.sharpness))
 
-    def _of_rows(self, graph: coo_array) -> csr_array:
+    def _of_rows(self, graph: csr_array) -> csr_array:
         """Each copy of a point hangs from the first, as firmly as its firmest neighbour."""
         rows, first = len(self._node_of), self._first[self._node_of]
         row_of, shape = self._first.astype(np.int32), (rows, rows)
-        firsts = _matrix(graph.data, row_of.take(graph.row), row_of.take(graph.col), shape)
+        sources = row_of.repeat(np.diff(graph.indptr))
+        firsts = _matrix(graph.data, sources, row_of.take(graph.indices), shape)
         (copies,) = np.nonzero(first != np.arange(rows))
         if not len(copies):
             return firsts
@@ -119,14 +122,15 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         if self.affinity == "precomputed":
             return given, _find(_fingerprints(given), self._keys)
         count, points = min(self.n_neighbors, len(self._points)), self._points
-        given, centre = given.astype(points.dtype), points.mean(0)
-        search = NearestNeighbors(n_neighbors=count).fit(points - centre)
-        distance, found = search.kneighbors(given - centre)
-        square = distance.astype(np.float64) ** 2
-        exponent = square / square.mean(1, keepdims=True).clip(min=1e-300)
-        weight = self._sharpened(torch.from_numpy(exponent)).numpy()
+        given = given.astype(points.dtype)
+        # Not from_numpy: the points of a fitted model may be mapped read-only from a file.
+        square, found = nearest_keys(torch.from_numpy(given), torch.tensor(points), count)
+        # A new point has only its own bandwidth, which needs no floor against copies.
+        square, no_floor = square.double(), torch.zeros((), dtype=torch.float64)
+        inverse_sigma = inverse_bandwidth(square.sum(1), torch.tensor(count), no_floor)[:, None]
+        weight = self._sharpened(square * inverse_sigma * inverse_sigma).numpy()
         rows, shape = np.arange(len(given)).repeat(count), (len(given), len(points))
-        links = _matrix(weight.ravel(), rows, found.ravel(), shape)
+        links = _matrix(weight.ravel(), rows, found.numpy().ravel(), shape)
         return links, _find(_as_bytes(given), _as_bytes(points))
 
 
@@ -220,7 +224,7 @@ class CurvatureFlowEmbedding(_FlowedGraph):
         )
 
     def fit(self, X: Any, y: object = None) -> Self:
-        embedding, self._component = eigenmap(self._fit_graph(X).tocsr(), self.n_components)
+        embedding, self._component = eigenmap(self._fit_graph(X), self.n_components)
         self.embedding_, self._n_features_out = embedding[self._node_of], self.n_components
         return self
 
@@ -241,7 +245,8 @@ class CurvatureFlowEmbedding(_FlowedGraph):
 
 def _matrix(weight: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: Any) -> csr_array:
     """scikit-learn's spectral methods take only 32-bit indices."""
-    return csr_array((weight, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+    ends = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    return csr_array((weight, ends), shape)
 
 
 def _as_bytes(points: np.ndarray) -> np.ndarray:
@@ -253,15 +258,17 @@ def _fingerprints(matrix: csr_array) -> np.ndarray:
     return _as_bytes(matrix @ np.random.default_rng(0).random((matrix.shape[1], 2)))
 
 
-def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each different point, and for each row which point it is.
+def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The different points, the first row of each, and for each row which point it is.
 
     The points are sorted, so that the order of the rows decides no tie between neighbours and no
-    choice of axes. Sorting by the most significant bytes also keeps near points near in memory.
+    choice of axes.
     """
-    keys = _as_bytes(points.astype(points.dtype.newbyteorder(">")))
-    _, first, point_of_row = np.unique(keys, return_index=True, return_inverse=True)
-    return first, point_of_row
+    rows = sort_rows(torch.from_numpy(points), None, is_native=native.cpu is not None)
+    order, is_first = rows.order.numpy(), rows.earlier_copies.numpy() == 0
+    point_of_row = np.empty_like(order)
+    point_of_row[order] = is_first.cumsum() - 1
+    return rows.x.numpy()[is_first], order[is_first], point_of_row
 
 
 def _find(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The leading eigenvectors of a connected graph's walk, even where eigenvalues repeat."""
 
 import contextlib
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -105,30 +106,33 @@ def _rules_out_copies(
     last = values[-1] * (1 + tolerance)
     if values[0] <= last:
         return True  # A further copy of the last one would be no better than those found.
-    points = np.array([last, values[values > last].min()])
+    points = float(last), float(values[values > last].min())
     vector, previous_vector = start / np.linalg.norm(start), np.zeros_like(start)
-    polynomial, previous_polynomial = np.ones(2), np.zeros(2)
+    polynomial, previous_polynomial = [1.0, 1.0], [0.0, 0.0]  # at the two points
     beta, sum_of_squares = 0.0, 1.0
     for _ in range(_MOST_STEPS_OF_CHECK):
         residual = operator(vector) - beta * previous_vector
-        alpha = residual @ vector
+        alpha = float(residual.dot(vector))
         residual -= alpha * vector
-        following = (points - alpha) * polynomial - beta * previous_polynomial
+        following = [
+            (point - alpha) * now - beta * before
+            for point, now, before in zip(points, polynomial, previous_polynomial, strict=True)
+        ]
         if following[0] <= 0:
             return False
-        beta = float(np.linalg.norm(residual))
+        beta = math.sqrt(residual.dot(residual))
         # Multiplied through by β², which is 0 once the recurrence has seen the whole spectrum.
         if following[1] ** 2 >= beta**2 * (len(start) / _UNLIKELY_SHARE - sum_of_squares):
             return True
         vector, previous_vector = residual / beta, vector
-        polynomial, previous_polynomial = following / beta, polynomial
+        polynomial, previous_polynomial = [value / beta for value in following], polynomial
         sum_of_squares += polynomial[1] ** 2
     return False
 
 
 def _without(directions: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """`vector`, less its parts along the orthonormal rows of `directions`."""
-    return vector - np.dot(directions @ vector, directions)
+    return vector - directions.dot(vector).dot(directions)
 
 
 def _hops_across(graph: csr_array) -> int:

@@ -34,7 +34,7 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
   Ids found(n * k);
   cpu::Monitor monitor;
   points::Nearest(x.data(), dimensions, k, distance.data(), found.data())
-      .run(group_ends, 2, monitor);
+      .within_groups(group_ends, 2, monitor);
   Ids sizes(group_ends.size()), by_tree(n * k);
   std::adjacent_difference(group_ends.begin(), group_ends.end(), sizes.begin());
   std::vector<float> variance(n), poisoned(x);
@@ -97,11 +97,42 @@ bool finds_the_nearest(const Ids& group_ends, int dimensions, int k) {
   return std::accumulate(gradient.begin(), gradient.end(), 0.0) == 0;
 }
 
+bool finds_the_nearest_keys(int query_count, int key_count, int dimensions, int k) {
+  std::mt19937 random(key_count);
+  std::vector<float> queries(query_count * dimensions), keys(key_count * dimensions);
+  for (float& value : queries) value = random() % 4;
+  for (float& value : keys) value = random() % 4;
+  std::vector<float> norm(key_count), distance(query_count * k);
+  for (std::size_t i = 0; i < keys.size(); ++i) norm[i / dimensions] += keys[i] * keys[i];
+  Ids found(query_count * k);
+  cpu::Monitor monitor;
+  points::Nearest(queries.data(), dimensions, k, distance.data(), found.data())
+      .among_keys(query_count, keys.data(), norm.data(), key_count, 2, monitor);
+
+  for (int query = 0; query < query_count; ++query) {
+    Ids ranked(key_count);
+    std::iota(ranked.begin(), ranked.end(), 0);
+    std::vector<double> all(key_count);
+    points::distances_to_keys(&queries[query * dimensions], keys.data(), ranked.data(), all.data(),
+                              1, key_count, dimensions, key_count, 2);
+    std::ranges::stable_sort(ranked, {}, [&](auto key) { return all[key]; });
+    for (int rank = 0; rank < k; ++rank) {
+      if (found[query * k + rank] != ranked[rank]) return false;
+      if (distance[query * k + rank] != all[ranked[rank]]) return false;
+    }
+  }
+  return true;
+}
+
 int main() {
   cpu::gemm<float> = plain_gemm;
   for (const Ids& group_ends : {Ids{1}, Ids{2, 3, 40}, Ids{256, 513}, Ids{5, 600}}) {
     if (finds_the_nearest(group_ends, 1, 1) && finds_the_nearest(group_ends, 9, 20)) continue;
     std::printf("wrong neighbours among %d points\n", int(group_ends.back()));
+    return EXIT_FAILURE;
+  }
+  if (!finds_the_nearest_keys(1, 3, 1, 3) || !finds_the_nearest_keys(600, 300, 19, 7)) {
+    std::puts("wrong nearest keys");
     return EXIT_FAILURE;
   }
   std::puts("neighbours agree");

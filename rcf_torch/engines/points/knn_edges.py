@@ -7,17 +7,17 @@ from torch import Tensor
 
 from rcf_torch._runtime import memory, native
 from rcf_torch._runtime.operator import define
-from rcf_torch.engines.points import affinity, row_order, search
+from rcf_torch.engines.points import affinity, groups, row_order, search
 
 _MOST_CHOICES = 1_000_000_000  # The kernel counts both directions in 32 bits.
 
 
-class Edges(NamedTuple):
+class NeighbourGraph(NamedTuple):
     """U undirected edges among n points."""
 
     ends: Tensor  # (2, U)
     votes: Tensor  # (2, U): 1 where that end chose the other
-    both: Tensor  # (2, 2U): both directions, sorted
+    edge_index: Tensor  # (2, 2U): both directions, sorted
     edge_of: Tensor  # (2U,): the undirected edge of each
     variance: Tensor  # (n,): that of each point's group
 
@@ -28,8 +28,9 @@ def find(
     batch: Tensor | None = None,
     method: search.Method = "auto",
     is_native: bool = native.cpu is not None,
-) -> Edges:
-    return Edges(*_find_op(x.detach(), k, batch, method, is_native))
+) -> NeighbourGraph:
+    """Join each row of `x` to its k nearest others with the same entry in `batch`."""
+    return NeighbourGraph(*_find_op(x.detach(), k, batch, method, is_native))
 
 
 def _find(
@@ -44,20 +45,20 @@ def _find(
             f"n · k is {n * k:,}, but at most {_MOST_CHOICES:,} neighbours can be held"
         )
     memory.check_like(x, 30 * n * k, f"{k:,} neighbours for each of {n:,} points")
-    by_group, sizes = _groups(batch, x)
+    by_group, sizes = groups.bring_together(batch, x)
     grouped = x if by_group is None else x.index_select(0, by_group)
     rows = row_order.sort_rows(grouped, sizes, is_native)
     order = rows.order if by_group is None else by_group.take(rows.order)
-    how = cast(search.Method, method), is_native
-    if rows.most_earlier_copies <= affinity.most_copies(k):
-        found, variance = search.nearest(rows.x, sizes, k, *how)
+    has_many_copies = rows.most_earlier_copies > affinity.most_copies(k)
+    search_method = cast(search.Method, method)
+    if has_many_copies:
+        found, variance = _search_past_copies(rows, sizes, k, search_method, is_native)
     else:
-        found, variance = _search_past_copies(rows, sizes, k, *how)
+        found, variance = search.nearest(rows.x, sizes, k, search_method, is_native)
     if by_group is not None:
         variance = torch.empty_like(variance).index_copy_(0, by_group, variance)
     merge = _by_kernel if is_native and x.is_cpu else _by_twin
-    ends, votes, both, edge_of = merge(found, order)
-    return ends, votes.to(x.dtype), both, edge_of, variance
+    return *merge(found, order, x), variance
 
 
 def _search_past_copies(
@@ -72,8 +73,8 @@ def _search_past_copies(
     is_surplus = rows.earlier_copies > affinity.most_copies(k)
     # A group with few different points still needs k + 1 rows to choose from.
     surplus = torch.zeros_like(sizes).index_add_(0, group, is_surplus.long())
-    place_in_surplus = is_surplus.cumsum(0) - (surplus.cumsum(0) - surplus)[group]
-    is_searched = ~is_surplus | (place_in_surplus <= (k + 1 - sizes + surplus)[group])
+    rank_in_surplus = is_surplus.cumsum(0) - (surplus.cumsum(0) - surplus)[group]
+    is_searched = ~is_surplus | (rank_in_surplus <= (k + 1 - sizes + surplus)[group])
 
     (searched,) = is_searched.nonzero(as_tuple=True)
     found, variance = search.nearest(
@@ -83,48 +84,42 @@ def _search_past_copies(
     return searched[found[stand_in]], variance[stand_in]
 
 
-def _groups(batch: Tensor | None, x: Tensor) -> tuple[Tensor | None, Tensor]:
-    """The order that brings each group together, if it is not yet, and the groups' sizes."""
-    if batch is None:
-        return None, torch.full((1,), x.shape[0], device=x.device)
-    ids, sizes = batch.to(x.device).unique_consecutive(return_counts=True)
-    if (ids[1:] > ids[:-1]).all():
-        return None, sizes
-    ids, order = batch.to(x.device).sort(stable=True)
-    return order, ids.unique_consecutive(return_counts=True)[1]
-
-
-def _by_kernel(found: Tensor, order: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _by_kernel(found: Tensor, order: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     found = found if found.stride(1) == 1 else found.contiguous()
-    edges = native.cpu.NeighbourEdges(found, order, *found.shape, found.stride(0))
-    ends, both = found.new_empty(2, edges.edges), found.new_empty(2, 2 * edges.edges)
-    outputs = ends, torch.zeros_like(ends, dtype=torch.bool), both, found.new_empty(2 * edges.edges)
-    edges.write(*outputs)
-    return outputs
+    merged = native.cpu.NeighbourEdges(found, order, *found.shape, found.stride(0))
+    count = merged.edges
+    ends, votes = found.new_empty(2, count), like.new_empty(2, count)
+    edge_index, edge_of = found.new_empty(2, 2 * count), found.new_empty(2 * count)
+    native.typed("write_neighbour_edges", like)(merged, ends, votes, edge_index, edge_of)
+    return ends, votes, edge_index, edge_of
 
 
-def _by_twin(found: Tensor, order: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _by_twin(found: Tensor, order: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`found` is ``(n, k)``. Its rows and its entries are positions in `order`.
+
+    The votes get the type of `like`.
+    """
     n, found = len(found), order[found]
     chooser = order[:, None].expand_as(found)
-    real = chooser != found
-    chooser, chosen = chooser[real], found[real]
+    is_choice = chooser != found
+    chooser, chosen = chooser[is_choice], found[is_choice]
     keys = torch.minimum(chooser, chosen) * n + torch.maximum(chooser, chosen)
     keys, edge = keys.unique(return_inverse=True)
     ends = torch.stack([keys // n, keys % n])
-    votes = torch.zeros_like(ends, dtype=torch.bool)
-    votes[(chooser > chosen).long(), edge] = True
-    both = torch.cat([ends.flip(0), ends], 1)
-    order = both[0].sort(stable=True).indices
-    return ends, votes, both[:, order], order % max(1, len(keys))
+    votes = like.new_zeros(ends.shape)
+    votes[(chooser > chosen).long(), edge] = 1
+    edge_index = torch.cat([ends.flip(0), ends], 1)
+    by_source = edge_index[0].sort(stable=True).indices
+    return ends, votes, edge_index[:, by_source], by_source % max(1, len(keys))
 
 
 def _empty(
     x: Tensor, edges: int, entries: int, variance: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    ends, both, edge_of = (
+    ends, edge_index, edge_of = (
         x.new_empty(shape, dtype=torch.int64) for shape in ((2, edges), (2, entries), (entries,))
     )
-    return ends, x.new_empty(2, edges), both, edge_of, variance
+    return ends, x.new_empty(2, edges), edge_index, edge_of, variance
 
 
 def _fake(x: Tensor, *_: object) -> tuple[Tensor, ...]:

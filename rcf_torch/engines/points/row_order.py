@@ -16,16 +16,18 @@ class SortedRows(NamedTuple):
     most_earlier_copies: int
 
 
-def sort_rows(x: Tensor, sizes: Tensor, is_native: bool) -> SortedRows:
-    """The rows of consecutive groups with these sizes, in lexicographic order."""
+def sort_rows(x: Tensor, sizes: Tensor | None, is_native: bool) -> SortedRows:
+    """The rows in lexicographic order, within consecutive groups if their `sizes` are given."""
+    if sizes is None:
+        sizes = torch.full((1,), x.shape[0], device=x.device)
     return (_by_kernel if is_native and x.is_cpu else _by_twin)(x, sizes)
 
 
 def _by_kernel(x: Tensor, sizes: Tensor) -> SortedRows:
     x, n = x.contiguous(), x.shape[0]
     outputs = empty_like(x), sizes.new_empty(n), sizes.new_empty(n)
-    most = native.typed("sort_rows", x)(x, sizes, *outputs, x.shape[1], sizes.shape[0])
-    return SortedRows(*outputs, most)
+    most_copies = native.typed("sort_rows", x)(x, sizes, *outputs, x.shape[1], sizes.shape[0])
+    return SortedRows(*outputs, most_copies)
 
 
 def _by_twin(x: Tensor, sizes: Tensor) -> SortedRows:
@@ -37,11 +39,13 @@ def _by_twin(x: Tensor, sizes: Tensor) -> SortedRows:
     return SortedRows(x[order], order, earlier_copies, int(earlier_copies.max()) if n else 0)
 
 
+def has_copies(x: Tensor, is_native: bool) -> bool:
+    return sort_rows(x, None, is_native).most_earlier_copies > 0
+
+
 def _first_copies(x: Tensor, is_native: bool) -> Tensor:
-    rows = sort_rows(x, torch.full((1,), len(x), device=x.device), is_native)
+    rows = sort_rows(x, None, is_native)
     own = torch.arange(len(x), device=x.device)
-    if not rows.most_earlier_copies:
-        return own
     return own.index_copy(0, rows.order, rows.order[own - rows.earlier_copies])
 
 

@@ -1,4 +1,4 @@
-"""Nearest-neighbour search in bounded memory."""
+"""Each row's nearest neighbours among the other rows: by a tree, by brute force or by faiss."""
 
 import itertools
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rcf_torch._runtime import native, precision, progress
 from rcf_torch._runtime.extras import require
-from rcf_torch.engines.points import brute
+from rcf_torch.engines.points import brute, groups
 
 Method = Literal["auto", "brute", "tree", "faiss", "faiss-approximate"]
 
@@ -28,39 +28,20 @@ def nearest(
         found, variance = _tree_by_kernel(x.cpu().contiguous(), sizes.cpu(), k)
         return found.to(x.device), variance.to(x.device)
     with precision.without_autocast(x):
-        centred = x - _group_mean(x, sizes)
+        centred = x - groups.mean(x, sizes)
         norm = torch.linalg.vector_norm(centred, dim=1).square_()
-        variance = _group_mean(norm[:, None], sizes)[:, 0].expand(len(x)).contiguous()
-        return _by_library(brute.Points(x, centred, norm, sizes), k, method, is_native), variance
-
-
-def _group_mean(values: Tensor, sizes: Tensor) -> Tensor:
-    if len(sizes) == 1 or not values.numel():
-        return values.mean(0, keepdim=True)
-    # A bag's mean has a fixed order of summation, and is faster than segment_reduce.
-    group = torch.repeat_interleave(sizes, output_size=len(values))
-    starts, rows = sizes.cumsum(0) - sizes, torch.arange(len(values), device=values.device)
-    means = torch.nn.functional.embedding_bag(rows, values, starts, mode="mean")
-    return means.index_select(0, group)
-
-
-def _by_library(points: brute.Points, k: int, method: Method, is_native: bool) -> Tensor:
-    x, centred, _, sizes = points
-    if method == "brute" or not x.shape[1]:
-        return brute.nearest(points, k, is_native)
-    group = torch.repeat_interleave(sizes)
-    if method == "tree":
-        found = _without_self(_tree_by_twin(x, k + 1, group))
-    else:
-        parts = centred.split(sizes.tolist())
-        starts = itertools.accumulate(map(len, parts), initial=0)
-        approximate = method == "faiss-approximate"
-        hits = [
-            _faiss(part, k + 1, approximate) + a for part, a in zip(parts, starts, strict=False)
-        ]
-        found = _without_self(torch.cat(hits))
-    own = torch.arange(len(x), device=x.device)[:, None]
-    return found if len(sizes) == 1 else torch.where(group[found] == group[:, None], found, own)
+        variance = groups.mean(norm[:, None], sizes)[:, 0].expand(len(x)).contiguous()
+        if method == "brute" and is_native and x.is_cpu and x.shape[1]:
+            return brute.nearest(x, centred, norm, sizes, k), variance
+        if method == "brute" or not x.shape[1]:
+            return brute.nearest_by_twin(x, sizes, k), variance
+        group = torch.repeat_interleave(sizes)
+        if method == "tree":
+            hits = _tree_by_twin(x, group, k + 1)
+        else:
+            hits = _by_faiss(centred, sizes, k + 1, approximate=method == "faiss-approximate")
+        found = groups.without_self(hits, torch.arange(len(x), device=x.device))
+        return groups.within_group(found, group), variance
 
 
 def _tree_is_faster(x: Tensor, group_size: int, is_native: bool) -> bool:
@@ -70,12 +51,6 @@ def _tree_is_faster(x: Tensor, group_size: int, is_native: bool) -> bool:
     if not is_native:
         return dimensions <= 8 and group_size >= 500
     return dimensions <= 8 or group_size * (dimensions + 32) <= 100_000
-
-
-def _without_self(found: Tensor) -> Tensor:
-    """Drop each row's own id, or its last hit where duplicates crowded it out."""
-    own = torch.arange(len(found), device=found.device)[:, None]
-    return torch.where(found[:, :-1] == own, found[:, -1:], found[:, :-1])
 
 
 def _tree_by_kernel(x: Tensor, sizes: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -88,13 +63,10 @@ def _tree_by_kernel(x: Tensor, sizes: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return found, variance
 
 
-def _tree_by_twin(x: Tensor, count: int, group: Tensor) -> Tensor:
+def _tree_by_twin(x: Tensor, group: Tensor, count: int) -> Tensor:
     from scipy.spatial import KDTree
 
-    points = x.cpu().double()
-    if group[-1] > 0:  # One more axis sets the groups farther apart than any is wide.
-        gap = 4 * float(points.norm(dim=1).max()) + 1
-        points = torch.cat([points, gap * group.cpu().double()[:, None]], 1)
+    points = groups.set_apart(x.cpu(), group) if group[-1] > 0 else x.cpu().double()
     tree = KDTree(points.numpy(), balanced_tree=False)
     # Asking in the tree's own order keeps each query in the cache of the one before.
     _, hits = tree.query(tree.data[tree.indices], count, workers=torch.get_num_threads())
@@ -103,7 +75,14 @@ def _tree_by_twin(x: Tensor, count: int, group: Tensor) -> Tensor:
     return found.to(x.device)
 
 
-def faiss_index(keys: Tensor, k: int, approximate: bool = False) -> Any:
+def _by_faiss(x: Tensor, sizes: Tensor, count: int, approximate: bool) -> Tensor:
+    parts = x.split(sizes.tolist())
+    starts = itertools.accumulate(map(len, parts), initial=0)
+    hits = [_faiss_hits(part, count, approximate) for part in parts]
+    return torch.cat([found + start for found, start in zip(hits, starts, strict=False)])
+
+
+def _faiss_index(keys: Tensor, k: int, approximate: bool) -> Any:
     """A Euclidean index of `keys`, on their GPU if faiss can find k neighbours there exactly."""
     require("faiss-cpu", "faiss")
     import faiss
@@ -118,8 +97,8 @@ def faiss_index(keys: Tensor, k: int, approximate: bool = False) -> Any:
     return index
 
 
-def _faiss(x: Tensor, count: int, approximate: bool) -> Tensor:
-    index = faiss_index(x, count, approximate)
+def _faiss_hits(x: Tensor, count: int, approximate: bool) -> Tensor:
+    index = _faiss_index(x, count, approximate)
     if approximate:
         index.hnsw.efSearch = max(64, 2 * count)
     found = torch.from_numpy(index.search(x.float().cpu().numpy(), count)[1]).to(x.device)
