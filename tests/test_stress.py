@@ -1,9 +1,11 @@
 """Long runs, threads, forks and hostile input."""
 
+import contextlib
 import gc
 import math
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -26,19 +28,24 @@ SHAPES = {
 }
 
 
+@contextlib.contextmanager
+def unless_refused(*messages):
+    """The block may end in a ValueError that starts with one of these patterns, and in no other."""
+    try:
+        yield
+    except ValueError as error:
+        if not any(re.match(message, str(error)) for message in messages):
+            raise
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("n", [60, 600])
 @pytest.mark.parametrize("eta", [0.2, 1, 50])
 def test_200_steps_end_in_sound_weights_or_an_error(native, shape, n, eta):
-    edge_index, failure = SHAPES[shape](n), "leave the range"
-    try:
-        flowed = native(rcf.resistance_flow, edge_index, n_iter=200, eta=eta)
-    except ValueError as error:
-        failure = str(error)
-    else:
+    with unless_refused("the weights leave the range"):
+        flowed = native(rcf.resistance_flow, SHAPES[shape](n), n_iter=200, eta=eta)
         assert flowed.isfinite().all()
         assert (flowed > 0).all()
-    assert "leave the range" in failure
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -108,7 +115,16 @@ def test_after_a_fork():
 ODD = st.sampled_from([0, 1, 1, 2, -1, 1e-45, 1e-300, 1e38, 1e300, math.inf, math.nan])
 IDS = st.sampled_from([0, 1, 2, 3, 4, 300, -1, 2**31, 2**62])
 TYPES = st.sampled_from([torch.float16, torch.bfloat16, torch.float32, torch.float64])
-REFUSALS = ValueError, TypeError, MemoryError
+EDGE_LIST_REFUSALS = (
+    r"edge_index\[.*\] is .*, but node ids run from 0",
+    r"(the sparse engine holds )?at most [\d,]+ nodes",
+    r"edge_weight\[\d\] is .*, but weights must be (finite and not negative|at most)",
+    r"edge_length\[\d\] is .*, but lengths must be positive and finite",
+    r"graphs are undirected, but the pair",
+    r"only weights below .* join some parts of this graph",
+    r"a result is .*, which torch.\w+ cannot hold",
+    r"the weights leave the range",
+)
 
 
 @settings(max_examples=300)
@@ -133,13 +149,11 @@ def test_odd_edge_lists_give_a_result_or_a_refusal(rows, dtype, n):
         lambda: rcf.ricci.distances(edge_index, values, edge_index, num_nodes=n),
     )
     for number, call in enumerate(calls):
-        try:
+        with unless_refused(*EDGE_LIST_REFUSALS):
             result = call()
-        except REFUSALS:
-            continue
-        assert not result.isnan().any() or values.isnan().any(), number
-        if result.requires_grad:
-            result.sum().backward()
+            assert not result.isnan().any() or values.isnan().any(), number
+            if result.requires_grad:
+                result.sum().backward()
 
 
 @settings(max_examples=300)
@@ -148,15 +162,15 @@ def test_odd_points_give_a_result_or_a_refusal(values, features, dtype, k):
     n = len(values) // max(features, 1)
     x = torch.tensor(values[: n * features], dtype=torch.float64).view(n, features).to(dtype)
     # SLAPS's generators, like compiled calls, search without a look at the values.
-    assert (knn_edges.find(x.double().repeat(20, 1), 3, method="tree").both < 20 * n).all()
+    for method in "brute", "tree":
+        unchecked = knn_edges.find(x.double().repeat(20, 1), 3, method=method)
+        assert (unchecked.edge_index < 20 * n).all()
     assert rcf.GeometricFlowLayer(k)(x).shape == x.shape
     for method in "brute", "tree":
-        try:
+        with unless_refused(r"x\[.*\] is .*, but must be finite and within"):
             edge_index, weight = rcf.dgsl_rcf(x, k, method=method)
-        except REFUSALS:
-            continue
-        assert ((weight > 0) & (weight <= 1)).all()
-        assert len(edge_index.unique()) == (n if n > 1 else 0)
+            assert ((weight > 0) & (weight <= 1)).all()
+            assert len(edge_index.unique()) == (n if n > 1 else 0)
 
 
 OVERSIZED = """
