@@ -83,6 +83,19 @@ class _Convolution(MessagePassing):
         return _Product.apply(x, edge_weight.to(x.dtype), edge_index)
 
 
+def _dropout_mask(like: Tensor, p: float) -> Tensor:
+    """0 with probability `p`, to within 2⁻¹⁶, and otherwise 1.
+
+    On the CPU, torch draws one random number at a time, on one thread. Its own dropout makes an
+    epoch of SLAPS half as long again, and a mask from `torch.rand` a tenth longer. So each 64-bit
+    number that is drawn here is cut into four of 16 bits.
+    """
+    count, short, long = like.numel(), torch.iinfo(torch.int16), torch.iinfo(torch.int64)
+    words = like.new_empty(count // 4 + 1, dtype=torch.int64).random_(long.min, None)
+    uniform = words.view(torch.int16)[:count].view_as(like)
+    return uniform.ge_(int(short.min + p * 2**short.bits))
+
+
 class GCN(nn.Module):
     """Two graph convolutions, with dropout on the edges and between the layers.
 
@@ -104,9 +117,7 @@ class GCN(nn.Module):
         hidden = self.first(x, graph)
         if not self.training:
             return self.second(hidden.relu_(), graph)
-        # Ordinary dropout would be a third of an epoch. Entries zeroed before the ReLU need no
-        # mask in the backward pass, and one random word serves four of them.
-        words = torch.empty(hidden.numel() // 4 + 1, dtype=torch.int64, device=hidden.device)
-        draws = words.random_(-(2**63), None).view(torch.int16)[: hidden.numel()].view_as(hidden)
-        hidden.detach().mul_(draws.ge_(int(65536 * (self.dropout - 0.5))))
+        # Dropout, in three cheap parts: a mask, the ReLU, and a scale on the next weights. The
+        # ReLU gives the zeroed entries no gradient, so the backward pass needs no mask of its own.
+        hidden.detach().mul_(_dropout_mask(hidden, self.dropout))
         return self.second(hidden.relu_(), graph, 1 / (1 - self.dropout))

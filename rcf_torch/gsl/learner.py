@@ -71,6 +71,16 @@ def _device(name: str) -> torch.device:
         ) from error
 
 
+def _keep_freed_memory() -> None:
+    """Spare each epoch the page faults of taking its memory from the system anew.
+
+    glibc's malloc returns freed memory at once, until it has seen a large block freed: see the
+    dynamic M_MMAP_THRESHOLD in mallopt(3), which rises to at most 32 MiB. Without this an epoch on
+    Digits takes 7% longer. To other allocators it is an unused tensor.
+    """
+    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+
+
 class Learner:
     """Full-batch training. It is given no test label."""
 
@@ -92,9 +102,7 @@ class Learner:
         self.optimizer = torch.optim.Adam(groups, config.denoiser.rate, fused=True)
         self.warm_up = int(config.warm_up * config.epochs) if model.denoiser else 0
         self.history: History = []
-        # Once it has freed a block this large, glibc stops handing each epoch's memory back to the
-        # system, which would take a third of the time.
-        torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+        _keep_freed_memory()
 
     def fit(self) -> Snapshot:
         """The epoch with the best validation accuracy; of equals, the last with the least loss."""
