@@ -32,8 +32,11 @@ class PlainListing(NamedTuple):
     largest: float
 
     def merged(self, values: Tensor, edge_of: Tensor, edge_count: int) -> Tensor:
-        parts = values if self.entries_per_edge == 1 else values / 2
-        return parts.new_zeros(edge_count).scatter_add_(0, edge_of, parts)
+        """Each edge's mean over its entries."""
+        zeros = values.new_zeros(edge_count)
+        if self.entries_per_edge == 1:
+            return zeros.scatter_add_(0, edge_of, values)
+        return zeros.index_add_(0, edge_of, values, alpha=0.5)
 
 
 def plain_listing(

@@ -37,8 +37,9 @@ class Transform(BaseTransform):
 
 
 def _matrix_key(data: Data) -> str | None:
-    for key, _ in data:  # Each `key in data` would list all the keys.
-        if key in _MATRICES:
+    attributes = data.to_dict()  # It is quicker than one `key in data`.
+    for key in _MATRICES:
+        if key in attributes:
             return key
     return None
 
