@@ -36,6 +36,17 @@ def flow(weight, n_iter, eta):
     return weight
 
 
+def coherence_flow(weight, n_iter=3, leak=0.03):
+    is_edge = weight > 0
+    for _ in range(n_iter):
+        system = torch.diag_embed((1 + leak) * weight.sum(-1)) - weight
+        green = torch.cholesky_inverse(torch.linalg.cholesky(system))
+        scale = green.diagonal().rsqrt()
+        score = torch.where(is_edge, green * scale[:, None] * scale, 1).log()
+        weight = weight * torch.exp(score - score.sum() / is_edge.sum())
+    return weight
+
+
 def loss(weight):
     relative, edges = curvature(weight) / weight.sum(-1).mean(), weight.count_nonzero()
     return relative.square().sum() / edges - (relative.sum() / edges).square()

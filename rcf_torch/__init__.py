@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from rcf_torch import ricci
+from rcf_torch.edge_coherence import coherence
 from rcf_torch.flow import resistance_flow
 from rcf_torch.graph import Plan
 from rcf_torch.knn import dgsl_rcf, knn_graph
@@ -35,6 +36,7 @@ __all__ = [
     "Network",
     "Plan",
     "ResistanceFlow",
+    "coherence",
     "curvature_loss",
     "dgsl_ocf",
     "dgsl_rcf",

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime import native, precision
+from rcf_torch._runtime.operator import needs_tape
 from rcf_torch.engines.base import Engine, FlowOptions
+from rcf_torch.engines.coherence import measure as measure_coherence
 from rcf_torch.engines.components import Components
 from rcf_torch.engines.curvature import Curvatures
 
-Rule = Literal["stable", "paper"]
+Rule = Literal["stable", "paper", "coherence"]
 
 
 def stable(engine: Engine, weight: Tensor, options: FlowOptions) -> Tensor:
@@ -43,6 +45,40 @@ def paper(engine: Engine, weight: Tensor, options: FlowOptions) -> Tensor:
     return weight
 
 
+def coherence(engine: Engine, weight: Tensor, options: FlowOptions) -> Tensor:
+    """``w ← w · exp(η (log c - mean log c))``, which keeps each component's geometric mean.
+
+    Coherence ignores a component's scale. So the steps work on weights whose largest is 1 and whose
+    smallest is at least the floor, which keeps them in range, and the scale is restored once.
+    """
+    components, dtype, no_edge = Components(engine, weight), weight.dtype, weight == 0
+    # A gradient in the weights can be the square of their span.
+    if (needs_tape(weight) or not is_gentle(options)) and not weight.is_mps:
+        weight = weight.double()
+    weight = weight.masked_fill(no_edge, 0)  # An absent edge gets no gradient.
+
+    def normalised(weight: Tensor) -> tuple[Tensor, Tensor]:
+        largest = components.max(weight)
+        return (weight / largest).clamp(min=options.floor).masked_fill(no_edge, 0), largest
+
+    now, scale = normalised(weight)
+    for _ in range(options.steps):
+        factor = measure_coherence(engine, now, options.leak, options.sketch).masked_fill(
+            no_edge, 1
+        )
+        now, largest = normalised(now * (factor if options.eta == 1 else factor**options.eta))
+        scale = scale * largest
+    if options.center:
+        shift = weight.masked_fill(no_edge, 1).log() - now.masked_fill(no_edge, 1).log()
+        scale = components.mean(shift, components.count((~no_edge).to(shift.dtype))).exp()
+    return (now * scale).to(dtype)
+
+
+def is_gentle(options: FlowOptions) -> bool:
+    """Whether a step of the coherence rule stays within the range of float32."""
+    return 0 <= options.eta <= 4
+
+
 def _excess(now: Curvatures, components: Components, center: bool) -> Tensor:
     if not center:
         return now.edge
@@ -64,6 +100,13 @@ RULES = {
         stable, 1, 0.2, precision.FLOAT32_SPAN, lambda options: 2 * options.steps * abs(options.eta)
     ),
     "paper": Definition(paper, 1, 0.2, precision.FLOAT32_SPAN_FOR_CURVATURE),
+    "coherence": Definition(
+        coherence,
+        3,
+        1.0,
+        precision.FLOAT32_SPAN,
+        lambda options: -math.log(options.floor) if options.center else math.inf,
+    ),
 }
 
 

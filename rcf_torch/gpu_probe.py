@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime.native import Backend
+from rcf_torch.edge_coherence import coherence
 from rcf_torch.engines.dense.blocked_engine import BLOCKED, TWIN
 from rcf_torch.flow import resistance_flow
 from rcf_torch.laplacian import laplacian_solve, total_resistance
@@ -61,6 +62,11 @@ def _results(weight: Tensor, points: Tensor, backend: Backend) -> dict[str, Tens
         "loss": (weight, curvature_loss(weight, backend=backend)),
         "solve": (weight, laplacian_solve(weight, rhs=points, ground=1.0, backend=backend)),
         "total resistance": (weight, total_resistance(weight, backend=backend)),
+        "coherence": (weight, coherence(weight, backend=backend)),
+        "coherence flow": (
+            weight,
+            resistance_flow(weight, n_iter=1, rule="coherence", backend=backend),
+        ),
         "layer": (points, GeometricFlowLayer(n_iter=1, backend=backend)(points)),
     }
     results = {}

@@ -9,12 +9,13 @@ from torch import Tensor
 from rcf_torch._runtime import native, precision
 from rcf_torch._runtime.native import Backend
 from rcf_torch._runtime.progress import shown
+from rcf_torch.edge_coherence import LEAK, CoherenceMethod
 from rcf_torch.engines.components import divided_by_largest
 from rcf_torch.engines.points import affinity, knn_edges
 from rcf_torch.engines.points.distances import on_sphere, squared_distances
 from rcf_torch.engines.points.local_bandwidth import gaussian
 from rcf_torch.engines.points.search import Method
-from rcf_torch.flow import flow_options, flowed
+from rcf_torch.flow import FlowSettings, flowed
 from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import checks, read
 
@@ -69,9 +70,11 @@ def dgsl_rcf(
     x: Tensor,
     k: int = 10,
     *,
-    n_iter: int = 1,
-    eta: float = 0.2,
+    n_iter: int | None = None,
+    eta: float | None = None,
     rule: Rule = "stable",
+    leak: float = LEAK,
+    flow_method: CoherenceMethod = "exact",
     batch: Tensor | None = None,
     metric: Metric = "euclidean",
     bandwidth: float | Literal["local"] = "local",
@@ -82,17 +85,18 @@ def dgsl_rcf(
     """Algorithm 1 of the RCF paper: a kNN graph refined by resistance curvature flow.
 
     `knn_graph`, then `resistance_flow`, then each component is divided by its largest weight. The
-    arguments, results, gradients and failures are those of the two functions.
+    arguments, results, gradients and failures are those of the two functions; ``flow_method`` is
+    the flow's ``method``.
 
     >>> edge_index, edge_weight = dgsl_rcf(torch.randn(100, 8), k=10)
     >>> edge_weight.max()
     tensor(1.)
     """
-    options = flow_options(n_iter, eta, rule)
+    settings = FlowSettings.checked(rule, n_iter, eta, leak=leak, method=flow_method)
     edges, weight = _knn_graph(x, k, batch, metric, bandwidth, method, backend)
-    with shown(progress, "Resistance flow", n_iter):
-        graph = read(edges.ends, weight, x.shape[0], backend, eliminates=n_iter > 0)
-        weight = graph.per_entry(divided_by_largest(graph.engine, flowed(graph, options)))
+    with shown(progress, "Resistance flow", settings.n_iter):
+        graph = read(edges.ends, weight, x.shape[0], backend, need=settings.need)
+        weight = graph.per_entry(divided_by_largest(graph.engine, flowed(graph, settings)))
     return _both_ways(edges, _positive_as(weight, x.dtype))
 
 

@@ -1,16 +1,20 @@
 """Solves with a graph's Laplacian, its spanning trees, and its total resistance."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
 from rcf_torch._runtime.native import Backend
 from rcf_torch._runtime.progress import shown
+from rcf_torch.engines.base import Need
 from rcf_torch.engines.components import Components
 from rcf_torch.engines.factor.elimination import factorise, ground_at_last_nodes
 from rcf_torch.engines.factor.green import green
 from rcf_torch.engines.factor.log_determinant import log_determinant
 from rcf_torch.engines.factor.solve import solve
-from rcf_torch.graph import Graph, Plan, read
+from rcf_torch.engines.iterative import conjugate_gradients
+from rcf_torch.graph import Graph, Plan, checks, read
 from rcf_torch.graph.ground import Ground, Grounded, widest_type
 from rcf_torch.graph.sources import Sources
 
@@ -39,7 +43,7 @@ class Factor:
     ) -> None:
         self._given = given = _read_whole(graph, edge_weight, num_nodes, backend)
         self._grounded = Grounded(given, ground, dtype or widest_type(given, ground))
-        self._factor = factorise(given.engine, self._grounded.weight, self._grounded.ground)
+        self._factor = self._grounded.factorise(given)
 
     @property
     def pivots(self) -> Tensor:
@@ -67,6 +71,9 @@ def laplacian_solve(
     *,
     rhs: Tensor,
     ground: Ground = None,
+    method: Literal["exact", "iterative"] = "exact",
+    tol: float | None = None,
+    max_iter: int = 2000,
     num_nodes: int | None = None,
     backend: Backend = "auto",
     progress: bool = False,
@@ -82,6 +89,11 @@ def laplacian_solve(
             dimension holds d columns, and the dimensions before n broadcast with the batch.
         ground: A conductance from each node to potential 0, as a number or ``(..., n)``. ``inf``
             pins a node at 0.
+        method: ``"iterative"`` takes conjugate-gradient steps in place of a factor: linear memory,
+            on the tensor's own device. With a ground of ``leak`` times the degrees, each digit
+            takes about ``2 / √leak`` steps.
+        tol: Its goal for each column's residual, relative to ``rhs``: by default 1e-5, and 1e-10 in
+            float64. Missing it within ``max_iter`` steps raises ``RuntimeError``.
 
     The other arguments are those of `effective_resistance`.
 
@@ -98,12 +110,22 @@ def laplacian_solve(
     >>> laplacian_solve(path, rhs=torch.tensor([1.0, 0, -1]))
     tensor([ 1.,  0., -1.])
     """
+    if method not in ("exact", "iterative"):
+        raise ValueError(f"method must be 'exact' or 'iterative', not {method!r}")
+    if tol is not None:
+        checks.finite("tol", tol, least=1e-15)
+    checks.count("max_iter", max_iter, least=1)
     with shown(progress, "Laplacian solve"):
-        given = _read_whole(graph, edge_weight, num_nodes, backend)
+        need: Need = "factor" if method == "exact" else "products"
+        given = _read_whole(graph, edge_weight, num_nodes, backend, need)
         grounded = Grounded(given, ground, widest_type(given, ground, rhs))
         sources = Sources(given, grounded, rhs)
-        factor = factorise(given.engine, grounded.weight, grounded.ground)
-        return sources.as_given(solve(factor, sources.columns))
+        if method == "exact":
+            return sources.as_given(solve(grounded.factorise(given), sources.columns))
+        usual_tol = 1e-10 if given.dtype == torch.float64 else 1e-5
+        stop = conjugate_gradients.Stopping(float(tol or usual_tol), int(max_iter))
+        system = given.engine, grounded.weight, grounded.ground, grounded.may_float
+        return sources.as_given(conjugate_gradients.solve(*system, sources.columns, stop))
 
 
 def log_spanning_trees(
@@ -165,13 +187,18 @@ def total_resistance(
         ground = ground_at_last_nodes(engine, weight, components.label)
         ones = torch.ones_like(ground)
         _, diagonal = green(engine, weight, ground)
-        row_sums = solve(factorise(engine, weight, ground), ones[..., None])[..., 0]
+        factor = factorise(engine, weight, ground, may_float=False)
+        row_sums = solve(factor, ones[..., None])[..., 0]
         return given.returned((components.total(ones) * diagonal - row_sums).sum(-1))
 
 
 def _read_whole(
-    graph: Tensor | Plan, edge_weight: Tensor | None, num_nodes: int | None, backend: Backend
+    graph: Tensor | Plan,
+    edge_weight: Tensor | None,
+    num_nodes: int | None,
+    backend: Backend,
+    need: Need = "factor",
 ) -> Graph:
     """These quantities have a gradient in the zeros of a dense matrix too."""
     zeros_matter = isinstance(graph, Tensor) and graph.requires_grad
-    return read(graph, edge_weight, num_nodes, backend, zeros_matter=zeros_matter)
+    return read(graph, edge_weight, num_nodes, backend, zeros_matter=zeros_matter, need=need)

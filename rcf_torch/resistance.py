@@ -83,7 +83,8 @@ def _between_few_sites(given: Graph, weight: Tensor) -> Tensor | None:
     weight, component = weight.double(), engine.components(weight)
     if not given.has_only_edges:  # Entries between components must get no gradient.
         weight = weight * torch.eq(*engine.at_ends(component))
-    factor = factorise(engine, weight, ground_at_last_nodes(engine, weight, component))
+    ground = ground_at_last_nodes(engine, weight, component)
+    factor = factorise(engine, weight, ground, may_float=False)
     sources = weight.new_zeros(n, len(sites)).scatter_(0, sites[None], 1)
     green = solve(factor, sources).index_select(0, sites)
     own = green.diagonal()[first] + green.diagonal()[second]

@@ -22,11 +22,16 @@ FUNCTIONS = {
     "flow": functools.partial(rcf.resistance_flow, n_iter=2, eta=0.8),
     "uncentred": functools.partial(rcf.resistance_flow, n_iter=2, center=False),
     "paper": functools.partial(rcf.resistance_flow, n_iter=2, eta=0.02, rule="paper"),
+    "coherence": functools.partial(rcf.coherence, leak=0.1),
+    "coherence flow": functools.partial(rcf.resistance_flow, rule="coherence"),
+    "gentle": functools.partial(rcf.resistance_flow, rule="coherence", n_iter=2, eta=0.4),
     "loss": rcf.curvature_loss,
     "target": functools.partial(rcf.curvature_loss, target=0.5),
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-main_functions = pytest.mark.parametrize("name", ["resistance", "curvature", "flow", "loss"])
+main_functions = pytest.mark.parametrize(
+    "name", ["resistance", "curvature", "flow", "loss", "coherence", "coherence flow"]
+)
 
 
 def two_components():
@@ -68,10 +73,10 @@ def test_gradient_matches_the_closed_form(engine):
     assert_close(2 * gradient, -((drop[:, None] - drop) ** 2) / 4)
 
 
-@pytest.mark.parametrize("name", ["flow", "loss"])
+@pytest.mark.parametrize("name", ["flow", "loss", "coherence"])
 def test_float32_gradients_hold_over_wide_weights(engine, name):
     edge_index, weight = graphs.random_graph(60, decades=12)
-    incoming = torch.randn(len(weight) if name == "flow" else ())
+    incoming = torch.randn(len(weight) if name != "loss" else ())
 
     def by_log_weight(weight):
         weight.requires_grad_()
@@ -114,6 +119,8 @@ class Everything(torch.nn.Module):
             + rcf.effective_resistance(*graph, **self.options).sum()
             + rcf.resistance_curvature(*graph, **self.options).edge.sum()
             + rcf.curvature_loss(*graph, **self.options)
+            + rcf.coherence(*graph, **self.options).sum()
+            + rcf.resistance_flow(*graph, rule="coherence", n_iter=1, **self.options).square().sum()
         )
 
 
@@ -159,10 +166,13 @@ def operator_calls(device):
         (ops.dense_resistance, (weight,)),
         (ops.blocked_resistance, (weight, "twin")),
         (ops.blocked_components, (weight.detach(), "blocked")),
-        (ops.dense_flow, (weight, 2, "stable", 2, 0.5, True)),
+        (ops.dense_flow, (weight, 2, "stable", 2, 0.5, True, 0.0, 0.0)),
+        (ops.dense_flow, (weight, 2, "coherence", 2, 0.5, True, 0.1, 1e-24)),
+        (ops.dense_coherence, (weight, 0.1)),
+        (ops.blocked_coherence, (weight, 0.1, "twin")),
         (ops.dense_curvature, (weight,)),
         (ops.dense_loss, (weight, 0.3)),
-        (ops.flow_layer, (x, 2, 3, 0.1, "stable", 2, 0.5, True)),
+        (ops.flow_layer, (x, 2, 3, 0.1, "stable", 2, 0.5, True, 0.0, 0.0)),
         (ops.squared_distances, (x, pairs, True)),
         (ops.knn_edges, (x.detach(), 2, None, "auto", True)),
         (ops.first_copies, (x.detach(), True)),
@@ -181,7 +191,8 @@ def test_opcheck_of_the_backward_operators(device):
         x, name = x.detach(), op.__name__
         outputs = op(x, *options)
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        saved = outputs[{"dense_flow": 0, "local_weights": 0, "dense_curvature": 3}.get(name, 1) :]
+        saves_results = name in ("dense_flow", "local_weights") or "coherence" in name
+        saved = outputs[0 if saves_results else 3 if name == "dense_curvature" else 1 :]
         results = outputs[: {"flow_layer": 2, "dense_curvature": 3}.get(name, 1)]
         incoming = [torch.randn_like(y) for y in results]
         backward = getattr(torch.ops.rcf_torch, f"{name}_backward").default

@@ -264,8 +264,8 @@ def test_opcheck(kind):
     size = 100 if kind != "sparse" else engine.ends.shape[1]
     weight = engine.from_edges(weight.new_zeros(size).index_add(0, edge_of, weight), 10)
     ground, rhs, ops = torch.rand(10).double(), torch.randn(10, 3).double(), torch.ops.rcf_torch
-    torch.library.opcheck(ops.eliminate.default, (weight, ground, *engine.key))
-    shares, inverse_pivots, floating = ops.eliminate(weight, ground, *engine.key)
+    torch.library.opcheck(ops.eliminate.default, (weight, ground, True, *engine.key))
+    *_, shares, inverse_pivots, floating = factorise(engine, weight, ground)
     for op, inputs, options, saves_results in (
         (ops.laplacian_solve, (weight, ground, rhs), (shares, floating, *engine.key), True),
         (ops.log_determinant, (weight, ground), (inverse_pivots, floating, *engine.key), False),

@@ -110,6 +110,19 @@ def test_large_fronts_threads_and_repeats(native, set_threads):
         assert_close(run(sparse), first, rtol=1e-11, atol=1e-11)
 
 
+def test_a_graph_that_is_ordered_in_halves(set_threads):
+    """Beside the cloud there are lone nodes and small components, which no search reaches."""
+    x = torch.cat([torch.rand(40_000, 2) * torch.tensor([5, 1]), 100 * torch.randn(50, 2) + 1000])
+    edge_index, weight = rcf.knn_graph(x.double(), 7)
+    n, rhs = len(x) + 5, torch.randn(len(x) + 5, dtype=torch.float64)
+    resistance = rcf.effective_resistance(edge_index, weight, num_nodes=n)
+    assert float(weight @ resistance) / 2 == pytest.approx(n - count_components(edge_index, n))
+    solve = partial(rcf.laplacian_solve, edge_index, weight, rhs=rhs, ground=0.1, num_nodes=n)
+    assert_close(solve(), solve(method="iterative"))
+    set_threads(1)
+    assert_close(rcf.effective_resistance(edge_index, weight, num_nodes=n), resistance)
+
+
 def test_a_star_of_100_000_leaves(native):
     star = graphs.star(100_000)
     assert_close(native(rcf.effective_resistance, star), torch.ones(100_000))

@@ -203,7 +203,7 @@ WITHIN_ITS_ESTIMATE = """
 import resource, psutil, torch, graphs, rcf_torch as rcf
 from rcf_torch._runtime import memory
 
-def leave_only(needed, purpose):
+def leave_only(needed, *_):
     cap = psutil.Process().memory_info().vms + int(needed)
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 

@@ -21,7 +21,7 @@ namespace rcf::bindings {
 // A tensor that a kernel writes.
 template <class T>
 struct Out {
-  T* data;
+  T* data = nullptr;
   operator T*() const { return data; }
 };
 

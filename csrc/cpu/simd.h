@@ -98,6 +98,9 @@ namespace rcf {
 template <class T, class V>
   requires(!std::is_same_v<T, V>)
 struct Lanes<T, V> {
+  using Limits = std::numeric_limits<T>;
+  using Bits = cpu::Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, cpu::kLanes<V>>;
+
   static RCF_INLINE V load(const T* source) {
     V x;
     std::memcpy(&x, source, sizeof x);
@@ -114,9 +117,6 @@ struct Lanes<T, V> {
 
   // exp(x) = 2^k exp(x - k log 2), with Taylor's series for the small remainder.
   static RCF_INLINE V exp(V x) {
-    using Limits = std::numeric_limits<T>;
-    using Bits =
-        cpu::Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, cpu::kLanes<V>>;
     constexpr T kLog2High = 0.693145751953125, kLog2Low = 1.42860682030941723212e-6;
     constexpr T kLimit = (Limits::max_exponent - 2) * kLog2High, kRounder = T(1.5) / kEpsilon<T>;
     constexpr int kTerms = sizeof(T) == 4 ? 7 : 13;
@@ -128,6 +128,21 @@ struct Lanes<T, V> {
     RCF_UNROLL
     for (int term = kTerms; term > 0; --term) series = 1 + series * (rest * (T(1) / term));
     return series * V((Bits(shifted) + (Limits::max_exponent - 1)) << (Limits::digits - 1));
+  }
+
+  // For normal x > 0: log x = k log 2 + 2 atanh((m - 1) / (m + 1)), with m = x / 2^k near 1.
+  static RCF_INLINE V log(V x) {
+    constexpr int kFractionBits = Limits::digits - 1, kTerms = sizeof(T) == 4 ? 4 : 10;
+    const Bits one = Bits(V{} + 1), whole = Bits(V{} + 1 / kEpsilon<T>);
+    const Bits exponent = (Bits(x) + (one - Bits(V{} + T(0.70710678118654752)))) >> kFractionBits;
+    // In the fraction of 2^kFractionBits, an integer reads as itself.
+    const V k = V(whole | exponent) - (1 / kEpsilon<T> + (Limits::max_exponent - 1));
+    const V m = V(Bits(x) - (exponent << kFractionBits) + one), ratio = (m - 1) / (m + 1);
+    V series{};
+    RCF_UNROLL
+    for (int term = kTerms; term >= 0; --term)
+      series = T(2) / (2 * term + 1) + series * ratio * ratio;
+    return k * T(0.693147180559945309417) + ratio * series;
   }
 
   static RCF_INLINE void store_transposed(T* target, int stride, const V (&rows)[kPanel]) {

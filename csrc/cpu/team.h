@@ -117,8 +117,7 @@ struct Team {
   }
 
   template <class Number, class Left>
-  void product(Matrix<Number> c, Left a, Matrix<Number> b, Shape shape,
-               Store store) const {
+  void product(Matrix<Number> c, Left a, Matrix<Number> b, Shape shape, Store store) const {
     if (shape.depth == 0 || shape.columns == 0) return;
     const double work = double(shape.rows) * shape.columns * shape.depth;
     if (work > kWorkPerThread) monitor->poll();
@@ -132,6 +131,18 @@ struct Team {
       const int lo = part * width, columns = smaller(width, shape.columns - lo);
       if (columns <= 0) return;
       cpu::product(c.from(0, lo), a, b.from(0, lo), {shape.rows, columns, shape.depth}, store);
+    });
+  }
+
+  // c = a b for size × size matrices. Each thread takes whole rows.
+  void square_product(Matrix<T> c, Matrix<T> a, Matrix<T> b, int size) const {
+    const int block = size <= kLargestWithoutBlas ? 32 : 256;
+    const int parts = threads_for(double(size) * size * size, threads);
+    share_out(parts, (size + block - 1) / block, [&](int, std::size_t index) {
+      const int lo = int(index) * block;
+      cpu::product(c.from(lo, 0), a.from(lo, 0), b, {smaller(block, size - lo), size, size},
+                   Store::kAssign);
+      if (size > kLargestWithoutBlas) monitor->poll();
     });
   }
 

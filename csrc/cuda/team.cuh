@@ -198,6 +198,27 @@ struct Team {
     }
     __syncthreads();
   }
+
+  // c = a b for size × size matrices. Each thread takes a panel of one column.
+  RCF_KERNEL void square_product(Matrix<T> c, Matrix<T> a, Matrix<T> b, int size) const {
+    RCF_ROLLED
+    for (int item = threadIdx.x; item < size / kPanel * size; item += blockDim.x) {
+      const int top = item / size * kPanel, j = item % size;
+      T sum[kPanel] = {}, left[kPanel];
+      RCF_ROLLED
+      for (int k = 0; k < size; k += kPanel) {
+        RCF_UNROLL
+        for (int i = 0; i < kPanel; ++i) {
+          load_quad(a, top + i, k, left);
+          RCF_UNROLL
+          for (int l = 0; l < kPanel; ++l) sum[i] += left[l] * b[k + l][j];
+        }
+      }
+      RCF_UNROLL
+      for (int i = 0; i < kPanel; ++i) c[top + i][j] = sum[i];
+    }
+    __syncthreads();
+  }
 };
 
 // The body of every kernel: this block's graphs, one after another, in `memory`.

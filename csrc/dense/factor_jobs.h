@@ -64,7 +64,9 @@ struct Substitute {
     team.rows(size, [&](int i, auto row) {
       const int given = i < n ? columns : 0;
       row.along(given).each([&](auto at) { at.store(values, i, at(sources + row_of(i))); });
-      row.along(values.stride - given).each([&](auto at) { at.store(values[i] + given, at.all(0)); });
+      row.along(values.stride - given).each([&](auto at) {
+        at.store(values[i] + given, at.all(0));
+      });
     });
     const Substitution<T> solve{
         {nth_square(shares, graph, size), size}, values, size, size, values.stride};
@@ -72,6 +74,44 @@ struct Substitute {
     solve.up(team);
     team.rows(n, [&](int i, auto row) {
       row.along(columns).each([&](auto at) { at.store(potentials + row_of(i), at(values, i)); });
+    });
+  }
+};
+
+// scale (x_i - x_j) · (y_i - y_j) for all pairs of nodes: the gradient of a solve in the weights.
+template <class T>
+struct DifferenceProducts {
+  const T *x, *y;  // (n, columns) for each graph
+  T* products;
+  int n, columns;
+  double scale;
+
+  struct Room {
+    Matrix<T> x, y;  // transposed
+  };
+
+  double work() const { return 2.0 * n * n * (columns + 2); }
+
+  template <class Team>
+  RCF_INLINE Room take(Arena<T>& arena) const {
+    return {arena.matrix(columns, n), arena.matrix(columns, n)};
+  }
+
+  template <class Team>
+  RCF_KERNEL void run(Team& team, std::size_t graph, const Room room) const {
+    team.items(n, [&](int i) {
+      const std::size_t first = (graph * n + i) * columns;
+      for (int c = 0; c < columns; ++c) room.x[c][i] = x[first + c], room.y[c][i] = y[first + c];
+    });
+    const Matrix<T> out{nth_square(products, graph, n), n};
+    team.rows(n, [&](int i, auto row) {
+      row.each([&](auto at) {
+        auto sum = at.all(0);
+        for (int c = 0; c < columns; ++c) {
+          sum += (room.x[c][i] - at(room.x, c)) * (room.y[c][i] - at(room.y, c));
+        }
+        at.store(out, i, T(scale) * sum);
+      });
     });
   }
 };

@@ -59,7 +59,7 @@ struct FlowBackward {
       const bool is_edge = (i != j) & (last[i * n + j] != 0);
       out[i][j] = only(is_edge, (g[i * n + j] + g[j * n + i]) * last[i * n + j]);
     });
-    flow.backward(team, out);
+    flow.backward(team, last, out);
     // The two directions agree to rounding, so either stands for their mean.
     team.rows(n, [&](int i, auto row) {
       row.each([&](auto at) {

@@ -4,8 +4,9 @@
 //   take<Team>(arena, n, options)       its working memory, and in it `statistics()` and
 //                                       a `spare_matrix()` of n × n
 //   forward(team, result)               from steps.weights(0, result), symmetric and with a zero
-//                                       diagonal; it also fills in component(), without any step too
-//   backward(team, gradient)            in place, from the gradient of the result's logarithm to
+//                                       diagonal; it also fills in component(), without any step
+//                                       too
+//   backward(team, result, gradient)    in place, from the gradient of the result's logarithm to
 //                                       that of the first weights'. Both triangles hold all of it.
 #pragma once
 
@@ -17,6 +18,7 @@ struct FlowOptions {
   int steps;
   double eta;
   bool center;
+  double leak, floor;  // of the coherence rule
 };
 
 template <template <class> class Record, class T>

@@ -6,13 +6,14 @@
 
 namespace rcf {
 
-// Leaves each component's largest weight in statistics.of_component[0].
+// Leaves each component's largest weight in statistics.of_component[0]. Self-loops do not count.
 template <class Team, class T>
-RCF_KERNEL void find_largest(Team& team, int n, Matrix<T> weight, const T* component,
+RCF_KERNEL void find_largest(Team& team, int n, const T* weight, const T* component,
                              const Statistics<T>& statistics) {
   T *const of_node = statistics.of_node[0], *const largest = statistics.of_component[0];
   team.rows(n, [&](int i, auto row) {
-    row.put(of_node[i], row.max([&](auto at) { return at(weight, i); }));
+    row.put(of_node[i],
+            row.max([&](auto at) { return only(at.index() != T(i), at(weight + i * n)); }));
   });
   team.rows(n, [&](int i, auto row) {
     if (component[i] == T(i)) row.put(largest[i], component_max(row, component, i, of_node));
@@ -20,13 +21,16 @@ RCF_KERNEL void find_largest(Team& team, int n, Matrix<T> weight, const T* compo
 }
 
 // The largest weight divided all others, so it takes the gradient of all their logarithms, negated.
+// `largest` is that of each component in `divided`, or null if it is 1.
 template <class Team, class T>
-RCF_KERNEL void charge_largest(Team& team, int n, const T* divided, const T* component,
-                               const Statistics<T>& statistics, Matrix<T> by_log_weight) {
+RCF_KERNEL void charge_largest(Team& team, int n, const T* divided, const T* largest,
+                               const T* component, const Statistics<T>& statistics,
+                               Matrix<T> by_log_weight) {
   T *const total = statistics.of_node[0], *const ties = statistics.of_node[1];
-  T* const by_tie = statistics.of_component[0];
+  T* const by_tie = statistics.of_component[1];
   const auto if_largest = [&](int i, auto at, T value) {
-    return only(ties_with(at(divided + i * n), T(1)), at.all(value));
+    const T top = largest ? larger(kTiny<T>, largest[int(component[i])]) : 1;
+    return only(ties_with(at(divided + i * n), top) & (at.index() != T(i)), at.all(value));
   };
   team.rows(n, [&](int i, auto row) {
     row.put(total[i], row.sum([&](auto at) { return at(by_log_weight, i); }));

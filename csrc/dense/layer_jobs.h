@@ -55,11 +55,12 @@ struct LayerForward {
   RCF_KERNEL void run(Team& team, std::size_t, const Room& room) const {
     const auto& flow = room.flow;
     const Matrix<T> weight{graph, n};
-    room.record.neighbours.connect(team, {rows, dimensions}, gram, k, flow.steps.weights(0, weight));
+    room.record.neighbours.connect(team, {rows, dimensions}, gram, k,
+                                   flow.steps.weights(0, weight));
     flow.forward(team, weight);
 
     const T *const component = flow.component(), *const largest = flow.statistics().of_component[0];
-    find_largest(team, n, weight, component, flow.statistics());
+    find_largest(team, n, weight.data, component, flow.statistics());
     team.rows(n, [&](int i, auto row) {
       const Divisor<T> top(largest[int(component[i])]);
       const T degree = row.sum([&](auto at) {
@@ -110,10 +111,11 @@ struct LayerBackward {
       });
     });
     team.pairs(n, [&](int i, int j) { by_log_weight[i][j] = one_way[i][j] + one_way[j][i]; });
-    charge_largest(team, n, graph, flow.component(), flow.statistics(), by_log_weight);
-    flow.backward(team, by_log_weight);
-    room.record.neighbours.backward(team, {rows, dimensions}, by_log_weight, flow.statistics().of_node[0],
-                                  {gradient, dimensions});
+    charge_largest<Team, T>(team, n, graph, nullptr, flow.component(), flow.statistics(),
+                            by_log_weight);
+    flow.backward(team, graph, by_log_weight);
+    room.record.neighbours.backward(team, {rows, dimensions}, by_log_weight,
+                                    flow.statistics().of_node[0], {gradient, dimensions});
   }
 
  private:

@@ -38,7 +38,7 @@ struct StableFlow {
 
   // A step adds to log w, so it adds to the gradient of log w.
   template <class Team>
-  RCF_KERNEL void backward(Team& team, Matrix<T> by_log_weight) const {
+  RCF_KERNEL void backward(Team& team, const T*, Matrix<T> by_log_weight) const {
     for (int step = options.steps - 1; step >= 0; --step) retreat(team, steps[step], by_log_weight);
   }
 

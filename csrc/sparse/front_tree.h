@@ -1,7 +1,7 @@
-// Symbolic analysis: the tree of dense fronts that an elimination order leads to. Finding
-// their shapes takes time in proportion to the edges, however large the factor.
+// Symbolic analysis: the tree of dense fronts that an elimination order leads to.
 #pragma once
 
+#include "elimination_tree.h"
 #include "plan.h"
 
 namespace rcf::sparse {
@@ -11,18 +11,9 @@ struct FrontTree : Fronts {
   const SimpleGraph& graph;
   Ints order;  // the nodes, front by front
 
-  FrontTree(const SimpleGraph& graph, const Ints& elimination_order)
-      : Fronts{{}, graph.nodes, graph.edges()}, graph(graph), order(elimination_order) {
-    check_permutation(graph.nodes);
-    Ints parent = elimination_tree();
-    postorder(parent);
-    group(parent, later_neighbours(parent));
-  }
-
-  Ints positions() const {
-    Ints position(order.size());
-    for (std::size_t i = 0; i < order.size(); ++i) position[order[i]] = int(i);
-    return position;
+  FrontTree(const SimpleGraph& graph, EliminationTree tree)
+      : Fronts{{}, graph.nodes, graph.edges()}, graph(graph), order(std::move(tree.order)) {
+    group(tree.parent, tree.later);
   }
 
   void write_plan(const PlanOutput& out) const {
@@ -30,7 +21,7 @@ struct FrontTree : Fronts {
     const Lists children = plan.children();
     const auto starts = plan.starts(&FrontShape::rest);
     std::ranges::copy(order, plan.nodes);
-    const Ints position = positions();
+    const Ints position = positions(order);
     const Lists edges_from = Lists::grouped(graph.nodes, [&](auto add) {
       for (int e = 0; e < edges; ++e)
         add(std::min(position[graph.low[e]], position[graph.high[e]]), e);
@@ -70,72 +61,6 @@ struct FrontTree : Fronts {
   }
 
  private:
-  void check_permutation(int nodes) const {
-    std::vector<bool> seen(nodes);
-    for (const int v : order) seen[checked_node(v, nodes)] = true;
-    if (int(order.size()) != nodes || std::ranges::count(seen, false) > 0) {
-      throw std::invalid_argument("an elimination order must list each node once");
-    }
-  }
-
-  // The positions of the neighbours on one side of position j. A branch would fail half the time.
-  std::span<const int> neighbours(int j, auto is_on_side, const Ints& position, Ints& found) const {
-    int* end = found.data();
-    for (const int u : graph.neighbours[order[j]]) {
-      *end = position[u], end += is_on_side(position[u], j);
-    }
-    return {found.data(), end};
-  }
-
-  // By position in `order`: the first later node that each one touches after fill (Liu, 1986).
-  Ints elimination_tree() const {
-    const Ints position = positions();
-    Ints parent(graph.nodes, -1), found(graph.nodes);
-    DisjointSets subtrees(graph.nodes);
-    for (int j = 0; j < graph.nodes; ++j) {
-      for (const int i : neighbours(j, std::less{}, position, found)) {
-        const int root = subtrees.find(i);
-        if (root != j) parent[root] = j, subtrees.join(root, j);
-      }
-    }
-    return parent;
-  }
-
-  // Reorders so that each subtree is one run, which changes no fill.
-  void postorder(Ints& parent) {
-    const int n = int(order.size());
-    Ints size(n, 1), position(n), free_end(n), new_order(n), new_parent(n);
-    for (int j = 0; j < n; ++j) {
-      if (parent[j] >= 0) size[parent[j]] += size[j];
-    }
-    for (int j = n - 1, roots_end = n; j >= 0; --j) {
-      int& end = parent[j] < 0 ? roots_end : free_end[parent[j]];
-      position[j] = free_end[j] = end - 1;
-      end -= size[j];
-      new_order[position[j]] = order[j];
-      new_parent[position[j]] = parent[j] < 0 ? -1 : position[parent[j]];
-    }
-    order = std::move(new_order), parent = std::move(new_parent);
-  }
-
-  // How many later nodes each one touches after fill. Node i touches the tree paths from its
-  // earlier neighbours up to i: +1 at each start and -1 where it meets the path before, summed over
-  // subtrees (Gilbert, Ng and Peyton, 1994).
-  Ints later_neighbours(const Ints& parent) const {
-    const Ints position = positions();
-    Ints count(graph.nodes), last_start(graph.nodes, -1), found(graph.nodes);
-    DisjointSets finished(graph.nodes);
-    for (int j = 0; j < graph.nodes; ++j) {
-      for (const int i : neighbours(j, std::greater{}, position, found)) {
-        ++count[j];
-        --count[last_start[i] < 0 ? i : finished.find(last_start[i])];
-        last_start[i] = j;
-      }
-      if (parent[j] >= 0) count[parent[j]] += count[j], finished.join(j, parent[j]);
-    }
-    return count;
-  }
-
   // Merges a front into its parent wherever the extra zeros cost less than a front of its own.
   void group(const Ints& parent, const Ints& rest) {
     const int n = int(order.size());

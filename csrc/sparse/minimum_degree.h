@@ -13,7 +13,21 @@ namespace rcf::sparse {
 
 class MinimumDegree {
  public:
-  static Ints order(const SimpleGraph& graph) { return MinimumDegree(graph).run(); }
+  static Ints order(const SimpleGraph& graph) {
+    DisjointSets components(graph.nodes);
+    for (int e = 0; e < graph.edges(); ++e) components.join(graph.low[e], graph.high[e]);
+    Ints component_size(graph.nodes);
+    for (int v = 0; v < graph.nodes; ++v) ++component_size[components.find(v)];
+    const auto is_settled = [&](int v) {
+      return component_size[components.find(v)] <= kSmallComponent;
+    };
+    return MinimumDegree(graph.neighbours, 0, is_settled).run();
+  }
+
+  // The order of all but the last `kept` nodes, which count as neighbours and are eliminated later.
+  static Ints order_before(Lists neighbours, int kept) {
+    return MinimumDegree(std::move(neighbours), kept, [](int) { return false; }).run();
+  }
 
  private:
   // A component this small becomes one dense front in any order.
@@ -36,7 +50,7 @@ class MinimumDegree {
     std::size_t start = 0;  // in members_
   };
 
-  const int n_;
+  const int n_, kept_;
   std::vector<Node> nodes_;
   std::vector<Clique> cliques_;
   Ints links_, members_, by_score_, by_hash_, hashes_, next_merged_, last_merged_, order_, last_;
@@ -44,38 +58,38 @@ class MinimumDegree {
   std::int64_t comparison_ = 0, patience_;
   int remaining_ = 0, least_score_ = 0, pivot_ = 0;
 
-  explicit MinimumDegree(const SimpleGraph& graph)
-      : n_(graph.nodes),
+  template <class IsSettled>
+  MinimumDegree(Lists neighbours, int kept, IsSettled is_settled)
+      : n_(int(neighbours.starts.size()) - 1),
+        kept_(kept),
         nodes_(n_),
         cliques_(n_),
-        links_(graph.neighbours.items),
+        links_(std::move(neighbours.items)),
         by_score_(n_ + 1, -1),
         by_hash_(n_, -1),
         next_merged_(n_, -1),
         last_merged_(n_),
         listed_(n_),
-        patience_(kPatience * (std::int64_t(graph.edges()) + n_)) {
+        patience_(kPatience * (std::int64_t(links_.size()) / 2 + n_)) {
     std::iota(last_merged_.begin(), last_merged_.end(), 0);
-    DisjointSets components(n_);
-    for (int e = 0; e < graph.edges(); ++e) components.join(graph.low[e], graph.high[e]);
-    Ints component_size(n_);
-    for (int v = 0; v < n_; ++v) ++component_size[components.find(v)];
-
     // A hub would be scanned once for each of its neighbours, only to come last anyway.
-    const double hub = std::max(2 * std::sqrt(n_), 20.0 * graph.edges() / std::max(n_, 1));
+    const double hub = std::max(2 * std::sqrt(n_), 10.0 * links_.size() / std::max(n_, 1));
     for (int v = 0; v < n_; ++v) {
       Node& node = nodes_[v];
-      node.start = graph.neighbours.starts[v];
-      node.plain = node.length = node.degree = node.score = int(graph.neighbours[v].size());
-      if (component_size[components.find(v)] <= kSmallComponent) node.size = 0, order_.push_back(v);
+      node.start = neighbours.starts[v];
+      node.plain = node.length = node.degree = node.score = neighbours.starts[v + 1] - node.start;
+      if (is_kept(v)) ++remaining_;
+      else if (is_settled(v)) node.size = 0, order_.push_back(v);
       else if (node.degree > hub) node.size = 0, last_.push_back(v);
       else ++remaining_, enqueue(v);
     }
     std::ranges::stable_sort(last_, {}, [&](int v) { return nodes_[v].degree; });
   }
 
+  bool is_kept(int v) const { return v >= n_ - kept_; }
+
   Ints run() {
-    while (remaining_ > 0) {
+    while (remaining_ > kept_) {
       while (by_score_[least_score_] < 0) ++least_score_;
       const int v = by_score_[least_score_];
       dequeue(v);
@@ -144,7 +158,7 @@ class MinimumDegree {
       Node& node = nodes_[members_[i]];
       node.degree = std::min(node.degree + size, remaining_) - node.size;
       node.score = score(node.degree, size - node.size);
-      enqueue(members_[i]);
+      if (!is_kept(members_[i])) enqueue(members_[i]);
     }
   }
 
@@ -154,7 +168,7 @@ class MinimumDegree {
       if (nodes_[v].size == 0 || nodes_[v].mark == pivot_) return;
       nodes_[v].mark = pivot_;
       members_.push_back(v);
-      dequeue(v);
+      if (!is_kept(v)) dequeue(v);
     };
     for (const int v : neighbours(nodes_[pivot])) take(v);
     for (const int c : cliques(nodes_[pivot])) {
@@ -193,11 +207,12 @@ class MinimumDegree {
       clique.size *= clique.outside > 0;
       keep(c, std::max(clique.outside, 0));
     }
-    if (outside == 0) return emit(v);
+    if (outside == 0 && !is_kept(v)) return emit(v);
 
     *kept++ = pivot;  // The link that led here from the pivot has made room.
     node.plain = plain, node.length = int(kept - first);
     node.degree = int(std::min<std::int64_t>(node.degree, outside));
+    if (is_kept(v)) return;
     hash %= n_;
     node.next = by_hash_[hash];
     if (node.next < 0) hashes_.push_back(hash);

@@ -33,6 +33,15 @@ struct Lists {
   std::span<const int> operator[](int list) const {
     return {items.data() + starts[list], items.data() + starts[list + 1]};
   }
+
+  // For a loop that is at `position` in a sequence of lists from all over memory.
+  void prefetch(std::span<const int> sequence, std::size_t position) const {
+    if (position + 16 >= sequence.size()) return;
+    __builtin_prefetch(starts.data() + sequence[position + 16]);
+    const int* soon = items.data() + starts[sequence[position + 8]];
+    __builtin_prefetch(soon);
+    __builtin_prefetch(items.data() + starts[sequence[position + 8] + 1]);
+  }
 };
 
 class DisjointSets {

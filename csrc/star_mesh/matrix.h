@@ -8,6 +8,9 @@ namespace rcf {
 // Nodes are eliminated in panels of four, and every front is padded to whole panels.
 inline constexpr int kPanel = 4;
 
+// Python lends its BLAS for larger fronts only.
+inline constexpr int kLargestWithoutBlas = 512;
+
 // A matrix of pairs keeps its tangents `plane` reals after its values.
 template <class Number>
 struct Matrix {
@@ -62,6 +65,7 @@ struct Lanes {
   static RCF_INLINE void store(T* target, V x) { *target = x; }
   static RCF_INLINE V iota() { return 0; }
   static RCF_INLINE V exp(V x) { return std::exp(x); }
+  static RCF_INLINE V log(V x) { return std::log(x); }
 
   static RCF_INLINE void store_transposed(T* target, int, const V (&rows)[kPanel]) {
     *reinterpret_cast<Quad<T>*>(target) = {{rows[0], rows[1], rows[2], rows[3]}};
@@ -79,6 +83,7 @@ struct At {
   RCF_INLINE V all(T x) const { return x - V{}; }
   RCF_INLINE V index() const { return Access::iota() + T(column); }
   RCF_INLINE V exp(V x) const { return Access::exp(x); }
+  RCF_INLINE V log(V x) const { return Access::log(x); }
 
   RCF_INLINE V operator()(Matrix<T> m, int i) const { return (*this)(m[i]); }
   RCF_INLINE Dual<V> operator()(Matrix<Dual<T>> m, int i) const {

@@ -20,7 +20,7 @@ inline constexpr int kNextBlock = Block == kOuterBlock ? kInnerBlock : kPanel;
 template <class Team>
 RCF_INLINE int top_block(int size) {
   if (!Team::kBlocksForCache || size <= 128) return kPanel;
-  return size <= 512 ? kInnerBlock : kOuterBlock;
+  return size <= kLargestWithoutBlas ? kInnerBlock : kOuterBlock;
 }
 
 // Rows 4 mod 8 reals apart fall into different cache sets and different shared-memory banks.
@@ -36,7 +36,8 @@ RCF_KERNEL void eliminate_rows(Team& team, const AnyFront& front, int lo, int hi
     team.product(front.matrix.from(a, a), front.matrix.from(a, lo), front.shares.from(lo, a),
                  {b - a, front.size - a, smaller(a, front.pivots) - lo}, Store::kAdd);
     if (!pivoting) continue;
-    if constexpr (Block == kPanel) team.panel([&](auto lanes) { eliminate_panel(lanes, front, a); });
+    if constexpr (Block == kPanel)
+      team.panel([&](auto lanes) { eliminate_panel(lanes, front, a); });
     else eliminate_rows<kNextBlock<Block>>(team, front, a, b);
   }
 }
@@ -44,8 +45,8 @@ RCF_KERNEL void eliminate_rows(Team& team, const AnyFront& front, int lo, int hi
 // Recovers rows a..b-1 of a block that ends at hi. `means` comes in with the part of their t that
 // involves only the nodes from hi on.
 template <int Block, class Team, class AnyFront, class Number>
-RCF_KERNEL void recover_rows(Team& team, const AnyFront& front, Matrix<Number> means, int a,
-                             int b, int hi) {
+RCF_KERNEL void recover_rows(Team& team, const AnyFront& front, Matrix<Number> means, int a, int b,
+                             int hi) {
   const auto shares = front.shares.from(a, b);
   const int rows = b - a, size = front.size;
   if (hi < size) {

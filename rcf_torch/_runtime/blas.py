@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-_LARGEST_FRONT_WITHOUT = 512  # top_block in csrc/star_mesh/sweeps.h
+_LARGEST_FRONT_WITHOUT = 512  # kLargestWithoutBlas in csrc/star_mesh/matrix.h
 
 ThreadCounts = list[tuple[Any, int]]  # libraries, each with its number of threads
 

@@ -17,10 +17,11 @@ def available() -> int:
     return max(0, min([free, *cgroups.headrooms()]))
 
 
-def check(needed: float, purpose: str) -> None:
+def check(needed: float, purpose: str, advice: str = "") -> None:
     if needed > ALWAYS_FITS and needed > (free := available()):
         raise MemoryError(
             f"{purpose} would need {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are available"
+            + (f". {advice}" if advice else "")
         )
 
 

@@ -5,9 +5,18 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+from rcf_torch.engines.iterative.matrices import Matrix
+
 Kind = Literal["kernel", "blocked", "twin", "sparse", "edges"]
+# What the work asks of an engine. "products" are those of its weights with some columns.
+Need = Literal["factor", "products", "the cheaper", "nothing"]
 # What an operator takes in place of an engine: its kind, and a sparse one's edges and plan.
 Key = tuple[Kind, Tensor | None, Tensor | None]
+
+
+class Sketch(NamedTuple):
+    size: int
+    seed: int
 
 
 class FlowOptions(NamedTuple):
@@ -15,6 +24,13 @@ class FlowOptions(NamedTuple):
     steps: int
     eta: float
     center: bool = True
+    # These three are for the coherence rule.
+    leak: float = 0.0
+    floor: float = 0.0  # the least weight, as a share of its component's largest
+    sketch: Sketch | None = None
+
+    def for_operators(self) -> tuple[str, int, float, bool, float, float]:
+        return self.rule, self.steps, self.eta, self.center, self.leak, self.floor
 
 
 class Elimination(NamedTuple):
@@ -22,7 +38,7 @@ class Elimination(NamedTuple):
 
     shares: Tensor  # in the engine's own layout
     inverse_pivots: Tensor  # (..., n): 1/d_v, and 0 at the last node of a component without ground
-    component: Tensor  # (..., n): for each node, a node that names its component
+    component: Tensor | None  # as `Engine.components`, where the elimination finds them anyway
 
 
 class Engine(ABC):
@@ -56,6 +72,14 @@ class Engine(ABC):
         return weight
 
     @abstractmethod
+    def are_loops(self, values: Tensor) -> Tensor:
+        """Whether each entry joins a node to itself. It broadcasts to edge values."""
+
+    @abstractmethod
+    def as_multiplier(self, values: Tensor) -> Matrix:
+        """Edge values without self-loops as a matrix to multiply by."""
+
+    @abstractmethod
     def as_matrix(self, values: Tensor) -> Tensor:
         """Edge values as the PyTorch twin stores them."""
 
@@ -85,15 +109,19 @@ class Engine(ABC):
         return first + second
 
     @abstractmethod
-    def difference_products(self, x: Tensor, y: Tensor) -> Tensor:
-        """``(x_i - x_j) · (y_i - y_j)`` on each edge, for (..., n, d); not differentiable."""
+    def difference_products(self, x: Tensor, y: Tensor, scale: float) -> Tensor:
+        """``scale (x_i - x_j) · (y_i - y_j)`` on each edge, for (..., n, d); not differentiable."""
+
+    @abstractmethod
+    def dot_products(self, x: Tensor) -> Tensor:
+        """``x_i · x_j`` on each edge, for (..., n, d)."""
 
     @abstractmethod
     def components(self, weight: Tensor, resistance: Tensor | None = None) -> Tensor:
         """For each node, the last node of its component. Its `edge_resistance` may save work."""
 
     # Elimination, which all but `EdgeEngine` have.
-    # The first two are differentiable, and `factor` makes the others so.
+    # The first three are differentiable, and `factor` makes the others so.
 
     def resistance(self, weight: Tensor) -> Tensor:
         """Sound at every entry: infinite between components."""
@@ -102,6 +130,10 @@ class Engine(ABC):
     def edge_resistance(self, weight: Tensor) -> Tensor:
         """Sound only on the edges."""
         return self.resistance(weight)
+
+    def coherence(self, weight: Tensor, leak: float) -> Tensor:
+        """Sound at every entry."""
+        raise NotImplementedError
 
     def empty_shares(self, weight: Tensor) -> Tensor:
         raise NotImplementedError

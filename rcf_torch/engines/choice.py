@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime import native
-from rcf_torch.engines.base import Engine, Kind
+from rcf_torch.engines.base import Engine, Kind, Need
 from rcf_torch.engines.dense.base import DenseEngine
 from rcf_torch.engines.dense.blocked_engine import BLOCKED, TWIN
 from rcf_torch.engines.dense.kernel_engine import KERNEL
@@ -13,6 +13,7 @@ from rcf_torch.engines.sparse.edge_engine import EdgeEngine, number_edges
 from rcf_torch.engines.sparse.engine import SparseEngine
 
 _DENSE: dict[str, DenseEngine] = {"kernel": KERNEL, "blocked": BLOCKED, "twin": TWIN}
+_LARGEST_WORTH_THE_TWIN = 2000
 
 
 def choose(
@@ -22,22 +23,23 @@ def choose(
     *,
     graphs: int = 1,
     is_listed: bool = False,
-    eliminates: bool = True,
+    need: Need = "factor",
 ) -> Kind:
     """The engine for graphs of n nodes on the device of `x`.
 
-    `is_listed` says that they come as a list of edges, and `eliminates` that the work needs a
-    factor. n is None where it cannot be known, as under compile.
+    `is_listed` says that they come as a list of edges. n is None where it cannot be known, as under
+    compile.
     """
     is_native = native.is_chosen(backend, x)
     # Up to here one fused dense kernel beats planning, however few the edges.
     is_small = n is not None and n <= (384 if x.is_cuda else 256)
-    if is_listed and not is_small:
-        if not eliminates:
-            return "edges"
-        # A device without kernels of its own can still hand a large graph to those of the CPU.
-        if native.is_chosen_on_cpu(backend):
-            return "sparse"
+    if is_listed and (need == "products" or (need == "nothing" and not is_small)):
+        return "edges"
+    # A device without kernels of its own can still hand a large graph to those of the CPU.
+    if is_listed and not is_small and native.is_chosen_on_cpu(backend):
+        return "sparse"
+    if is_listed and need == "the cheaper" and (n is None or n > _LARGEST_WORTH_THE_TWIN):
+        return "edges"
     if n is None:
         raise ValueError("pass num_nodes: the fallback cannot find it under compile or vmap")
     if not is_native:
@@ -83,4 +85,8 @@ def is_faster_on_gpu(engine: SparseEngine, weight: Tensor) -> bool:
 
 def restore(kind: str, ends: Tensor | None, plan: Tensor | None, n: int) -> Engine:
     """The engine that has this `Engine.key`."""
-    return _DENSE[kind] if ends is None or plan is None else SparseEngine(ends, n, plan)
+    if ends is None:
+        return _DENSE[kind]
+    return (
+        EdgeEngine(ends, n, native.cpu is not None) if plan is None else SparseEngine(ends, n, plan)
+    )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime import native
+from rcf_torch.engines.base import Need
 from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
 from rcf_torch.graph.edge_list import EdgeListGraph
@@ -21,26 +22,25 @@ def read(
     backend: native.Backend,
     pairs: Tensor | None = None,
     zeros_matter: bool = False,
-    eliminates: bool = True,
+    need: Need = "factor",
 ) -> Graph:
     """Check a graph, and hand it to the engine that suits it.
 
-    `zeros_matter` says that a dense matrix needs results or gradients off its edges too, and
-    `eliminates` that the work needs a factor.
+    `zeros_matter` says that a dense matrix needs results or gradients off its edges too.
     """
     checked: Graph
     if isinstance(graph, Plan) or _is_edge_index(graph):
         plan = _as_plan(graph, num_nodes, pairs)
         entries = checks.per_entry("edge_weight", edge_weight, plan.edge_index)
-        checked = EdgeListGraph(plan, entries, backend, eliminates)
+        checked = EdgeListGraph(plan, entries, backend, need)
     else:
         n = _matrix_size(graph, edge_weight, num_nodes)
         may_be_listed = not zeros_matter and _is_mostly_zeros(graph)
         if graph.layout != torch.strided or (may_be_listed and native.is_chosen(backend, graph)):
-            checked = MatrixEntriesGraph(graph, pairs, backend, eliminates)
+            checked = MatrixEntriesGraph(graph, pairs, backend, need)
         else:
             checked = MatrixGraph(graph, checks.queried_pairs(pairs, n, graph.device), backend)
-    if eliminates:
+    if need == "factor":
         checked.check_faint_links()
     return checked
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from rcf_torch._runtime import native, precision
 from rcf_torch._runtime.operator import is_traced
+from rcf_torch.engines.base import Need
 from rcf_torch.graph import checks, merge
 from rcf_torch.graph.base import Graph, Quantity
 from rcf_torch.graph.plan import Plan
@@ -17,10 +18,10 @@ class EdgeListGraph(Graph):
     _needs_both_directions = False
 
     def __init__(
-        self, plan: Plan, edge_weight: Tensor, backend: native.Backend, eliminates: bool = True
+        self, plan: Plan, edge_weight: Tensor, backend: native.Backend, need: Need
     ) -> None:
         self.dtype, self.device, self.pairs = edge_weight.dtype, edge_weight.device, plan.pairs
-        self.arrangement = arrangement = plan.arrange(edge_weight, backend, eliminates)
+        self.arrangement = arrangement = plan.arrange(edge_weight, backend, need)
         self.engine, self.edge_of = arrangement.engine, arrangement.edge_of
         self.is_sound = arrangement.ids_are_nodes
         self.edge_index = plan.edge_index.to(self.edge_of.device)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime import native, precision
+from rcf_torch.engines.factor.elimination import GroundedFactor, factorise
 from rcf_torch.graph import checks
 from rcf_torch.graph.base import Graph
 
@@ -28,35 +29,47 @@ class Grounded:
     """
 
     is_pinned: Tensor | None = None
+    may_float = True  # Unless every node is known to have some ground.
 
     def __init__(self, given: Graph, ground: Ground, dtype: torch.dtype) -> None:
-        given.dtype, weight = dtype, given.weight()
+        given.dtype, self.weight = dtype, given.weight()
         if dtype == torch.float64:
-            weight = weight.double()
-        shape = given.engine.node_shape(weight)
+            self.weight = self.weight.double()
+        shape = tuple(given.engine.node_shape(self.weight))
         if ground is None:
-            self.weight, self.ground = weight, weight.new_zeros(shape)
-            return
-        if not isinstance(ground, Tensor):
-            ground = torch.full((), float(ground), dtype=torch.float64, device=weight.device)
-        ground = checks.as_weights(ground).to(weight.device)
+            self.ground = self.weight.new_zeros(shape)
+        elif isinstance(ground, Tensor):
+            self._read(given, checks.as_weights(ground).to(self.weight.device), shape)
+        elif 0 < ground <= checks.HEAVIEST:
+            self._widen_for(given, ground, ground)
+            self.ground, self.may_float = self.weight.new_full(shape, ground), False
+        else:
+            self._read(given, self.weight.new_full((), ground, dtype=torch.float64), shape)
+
+    def factorise(self, given: Graph) -> GroundedFactor:
+        return factorise(given.engine, self.weight, self.ground, self.may_float)
+
+    def _widen_for(self, given: Graph, smallest: float, largest: float) -> None:
+        extremes = min(smallest, given.smallest), max(largest, given.largest)
+        if not precision.fits_float32(*extremes, precision.FLOAT32_SPAN):
+            self.weight = self.weight.double()
+
+    def _read(self, given: Graph, ground: Tensor, shape: tuple[int, ...]) -> None:
         if ground.dim() and tuple(ground.shape) not in (shape, shape[-1:]):
-            allowed = " or ".join(map(str, dict.fromkeys([tuple(shape[-1:]), tuple(shape)])))
+            allowed = " or ".join(map(str, dict.fromkeys([shape[-1:], shape])))
             raise ValueError(
                 f"ground must be a number or have shape {allowed}, not {tuple(ground.shape)}"
             )
-
-        is_pinned = ground == math.inf
+        is_pinned, is_readable = ground == math.inf, native.can_read(ground)
         finite = ground.masked_fill(is_pinned, 0)
-        if is_readable := native.can_read(ground):
+        if is_readable:
             checks.weights("ground", finite)
-            smallest, largest = checks.positive_range(finite)
-            smallest, largest = min(smallest, given.smallest), max(largest, given.largest)
+            self._widen_for(given, *checks.positive_range(finite))
+            self.may_float = not ground.all()
         else:
             given.require(checks.are_weights(finite.double()))
-        if not (is_readable and precision.fits_float32(smallest, largest, precision.FLOAT32_SPAN)):
-            weight = weight.double()
-        self.weight, self.ground = weight, finite.to(weight.dtype).expand(shape)
+            self.weight = self.weight.double()
+        self.ground = finite.to(self.weight.dtype).expand(shape)
         if not is_readable or is_pinned.any():
             self._cut_out(given, is_pinned.expand(shape))
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch._runtime.native import Backend
+from rcf_torch.engines.base import Need
 from rcf_torch.graph import checks
 from rcf_torch.graph.edge_list import EdgeListGraph
 from rcf_torch.graph.matrix import SYMMETRIC_FIX
@@ -42,14 +43,12 @@ class MatrixEntriesGraph(EdgeListGraph):
 
     _needs_both_directions = True
 
-    def __init__(
-        self, matrix: Tensor, pairs: Tensor | None, backend: Backend, eliminates: bool
-    ) -> None:
+    def __init__(self, matrix: Tensor, pairs: Tensor | None, backend: Backend, need: Need) -> None:
         self.shape, self.form = matrix.shape, matrix.layout
         self._symmetric_fix = SYMMETRIC_FIX if self.form == torch.strided else "W = (W + W.t()) / 2"
         self.indices, values = _entries(matrix)
         plan = Plan.for_one_call(self.indices, matrix.shape[0], pairs)
-        super().__init__(plan, checks.as_weights(values), backend, eliminates)
+        super().__init__(plan, checks.as_weights(values), backend, need)
 
     def _check_values(self) -> None:
         checks.weights("graph", self.entries, self.edge_index)

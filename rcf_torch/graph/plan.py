@@ -7,7 +7,8 @@ from torch import Tensor
 
 from rcf_torch._runtime import native, precision
 from rcf_torch.engines import choice
-from rcf_torch.engines.base import Engine, Kind
+from rcf_torch.engines.base import Engine, Kind, Need
+from rcf_torch.engines.sparse import planning
 from rcf_torch.engines.sparse.edge_engine import EdgeEngine
 from rcf_torch.engines.sparse.engine import SparseEngine
 from rcf_torch.graph import checks, pair_groups
@@ -75,19 +76,31 @@ class Plan:
         self._planned: Arrangement | None = None
 
     def arrange(
-        self, weight: Tensor, backend: native.Backend, eliminates: bool = True
+        self, weight: Tensor, backend: native.Backend, need: Need = "factor"
     ) -> Arrangement:
         """The engine for work on these weights, and the place of each entry in it."""
         weight = precision.near_float64(weight)
-        kind = choice.choose(weight, self.num_nodes, backend, is_listed=True, eliminates=eliminates)
+        kind = choice.choose(weight, self.num_nodes, backend, is_listed=True, need=need)
         if kind != "sparse":
             return self._arranged(kind, self.pairs, backend)
+        if need == "the cheaper" and self._planned is None and native.can_read(self.edge_index):
+            return self._cheaper(backend)
         planned = self._planned = self._planned or self._plan()
         if weight.is_cuda and native.can_read(weight) and native.is_chosen(backend, weight):
             assert isinstance(planned.engine, SparseEngine)
             if choice.is_faster_on_gpu(planned.engine, weight):
                 return self._arranged("blocked", self.pairs, backend)
         return planned
+
+    def _cheaper(self, backend: native.Backend) -> Arrangement:
+        assert self.num_nodes is not None
+        analysis = planning.analyse_if_affordable(self.edge_index, self.num_nodes)
+        if analysis is None:
+            return self._arranged("edges", self.pairs, backend)
+        if self.pairs is not None:
+            return self._plan()
+        engine = SparseEngine(analysis.ends, self.num_nodes, analysis.plan)
+        return Arrangement(engine, self.num_nodes, analysis.ends.shape[1], analysis.edge_of)
 
     def _plan(self) -> Arrangement:
         n, pairs = self.num_nodes, self.pairs

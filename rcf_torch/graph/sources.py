@@ -15,30 +15,34 @@ class Sources:
     """`rhs` as `columns` (..., n, d) for each graph of a batch, and the way back."""
 
     def __init__(self, given: Graph, grounded: Grounded, rhs: Tensor) -> None:
-        *batch, n = node_shape = tuple(grounded.ground.shape)
+        *batch, _ = node_shape = tuple(grounded.ground.shape)
         _check(given, rhs, node_shape)
         self.given, self.is_vector = given, _is_vector(rhs, node_shape)
-        columns = (rhs[..., None] if self.is_vector else rhs).to(grounded.weight)
-        self.shape = (*torch.broadcast_shapes(columns.shape[:-2], batch), n, columns.shape[-1])
-        # Where one graph meets many right-hand sides, they become more columns of one solve.
-        padded = [1] * (len(self.shape) - 2 - len(batch)) + batch
-        self.shared = [axis for axis, size in enumerate(padded) if size != self.shape[axis]]
-        columns = columns.expand(self.shape).movedim(self.shared, self._after_nodes())
-        self.moved_shape = columns.shape
-        width = math.prod(self.moved_shape[-1 - len(self.shared) :])
-        self.columns = columns.reshape(*batch, n, width)
+        self.columns = (rhs[..., None] if self.is_vector else rhs).to(grounded.weight)
+        self.moved_shape: torch.Size | None = None
+        if list(self.columns.shape[:-2]) != batch:
+            self._broadcast(batch)
         if grounded.is_pinned is not None:
             self.columns = self.columns.masked_fill(grounded.is_pinned[..., None], 0)
 
-    def _after_nodes(self) -> list[int]:
-        return list(range(-1 - len(self.shared), -1))
+    def _broadcast(self, batch: list[int]) -> None:
+        """Where one graph meets many right-hand sides, they become more columns of one solve."""
+        *own, n, width = self.columns.shape
+        common = torch.broadcast_shapes(own, batch)
+        padded = [1] * (len(common) - len(batch)) + batch
+        self.shared = [axis for axis, size in enumerate(padded) if size != common[axis]]
+        self.after_nodes = list(range(-1 - len(self.shared), -1))
+        moved = self.columns.expand(*common, n, width).movedim(self.shared, self.after_nodes)
+        self.moved_shape = moved.shape
+        self.columns = moved.reshape(*batch, n, math.prod(moved.shape[-1 - len(self.shared) :]))
 
     def as_given(self, potentials: Tensor) -> Tensor:
         if native.can_read(potentials) and _first_not_finite(potentials):
             raise ValueError(
                 f"{potentials.dtype} cannot hold these potentials: pass a wider type, or scale rhs"
             )
-        potentials = potentials.view(self.moved_shape).movedim(self._after_nodes(), self.shared)
+        if self.moved_shape is not None:
+            potentials = potentials.view(self.moved_shape).movedim(self.after_nodes, self.shared)
         return self.given.returned(potentials.squeeze(-1) if self.is_vector else potentials)
 
 

@@ -9,12 +9,15 @@ from torch import Tensor
 from rcf_torch._runtime import native, precision, ranks
 from rcf_torch._runtime.native import Backend
 from rcf_torch._runtime.torch_private import ReplicatedModule
+from rcf_torch.edge_coherence import LEAK
 from rcf_torch.engines import choice, curvature
-from rcf_torch.engines.base import FlowOptions
 from rcf_torch.engines.dense import mixing
-from rcf_torch.flow import flow_options
+from rcf_torch.flow import FlowSettings
+from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import checks
 from rcf_torch.nn.graph_log import GraphLog, is_recomputing
+
+_STABLE_ETA = 0.8  # the RCF paper's, for its layer
 
 
 class GeometricFlowLayer(ReplicatedModule):
@@ -26,11 +29,12 @@ class GeometricFlowLayer(ReplicatedModule):
     Args:
         k: Neighbours per sample; fewer in a small batch.
         n_iter: Flow steps. 0 is the paper's "+Static".
-        eta: The size of a flow step.
+        eta: The size of a flow step: by default 0.8 under the stable rule, and else the rule's own.
         lam: λ, the strength of the mixing.
         mix_in_eval: By default the layer is the identity in ``eval()``, like dropout. Mixing at
             test time makes a sample's output depend on its batch, which leaks labels whenever
             the test set is sorted by class.
+        rule: As in `resistance_flow`, with ``leak``. The paper's rule waits on the GPU.
         across_ranks: In training under ``torch.distributed``, build one graph over the samples of
             all ranks, which must have equally many, and pass the gradients back to them.
         backend: As in `effective_resistance`.
@@ -51,17 +55,21 @@ class GeometricFlowLayer(ReplicatedModule):
         self,
         k: int = 20,
         n_iter: int = 3,
-        eta: float = 0.8,
+        eta: float | None = None,
         lam: float = 0.1,
         mix_in_eval: bool = False,
         *,
+        rule: Rule = "stable",
+        leak: float = LEAK,
         across_ranks: bool = False,
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
         checks.count("k", k, least=1)
         checks.finite("lam", lam, least=0)
-        _, self.n_iter, self.eta, _ = flow_options(n_iter, eta)
+        eta = _STABLE_ETA if eta is None and rule == "stable" else eta
+        flow = FlowSettings.checked(rule, n_iter, eta, leak=leak)
+        self.rule, self.n_iter, self.eta, self.leak = flow.rule, flow.n_iter, flow.eta, flow.leak
         self.k, self.lam, self.mix_in_eval = int(k), float(lam), mix_in_eval
         self.across_ranks = across_ranks
         self.backend: Backend = backend
@@ -94,7 +102,9 @@ class GeometricFlowLayer(ReplicatedModule):
         rows = x if x.dim() == 2 else ordered.reshape(x.shape[0], math.prod(x.shape[1:]))
         shared = self.across_ranks and self.training
         rows = ranks.gather(rows) if shared else rows
-        options = FlowOptions("stable", self.n_iter, self.eta)
+        options = FlowSettings(self.rule, self.n_iter, self.eta, leak=self.leak).for_engines(
+            x.dtype
+        )
         mixed, graph = mixing.mix(rows, self.k, self.lam, options, self.backend)
         mixed = ranks.own_part(mixed) if shared else mixed
         mixed = (mixed if x.dim() == 2 else mixed.view(ordered.shape)).to(x.dtype)
@@ -141,7 +151,7 @@ class GeometricFlowLayer(ReplicatedModule):
         return {**super().__getstate__(), "log": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "log": GraphLog()})
+        super().__setstate__({"rule": "stable", "leak": LEAK, **state, "log": GraphLog()})
 
     def _detach_replica(self) -> None:
         self.log = GraphLog()
@@ -149,7 +159,7 @@ class GeometricFlowLayer(ReplicatedModule):
     def extra_repr(self) -> str:
         return (
             f"k={self.k}, n_iter={self.n_iter}, eta={self.eta}, lam={self.lam}, "
-            f"mix_in_eval={self.mix_in_eval}"
+            f"mix_in_eval={self.mix_in_eval}, rule={self.rule!r}"
         )
 
 

@@ -1,11 +1,13 @@
 """The flow and the curvature loss as modules."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from rcf_torch._runtime.native import Backend
-from rcf_torch.engines.base import FlowOptions
+from rcf_torch.edge_coherence import LEAK, SKETCH_SIZE, CoherenceMethod
 from rcf_torch.engines.dense import mixing
-from rcf_torch.flow import flow_options, resistance_flow
+from rcf_torch.flow import FlowSettings, resistance_flow
 from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import Plan, checks
 from rcf_torch.nn.layer import batch_graph_loss
@@ -21,16 +23,26 @@ class ResistanceFlow(nn.Module):
 
     def __init__(
         self,
-        n_iter: int = 1,
-        eta: float = 0.2,
+        n_iter: int | None = None,
+        eta: float | None = None,
         rule: Rule = "stable",
         center: bool = True,
         backend: Backend = "auto",
+        *,
+        leak: float = LEAK,
+        method: CoherenceMethod = "exact",
+        sketch_size: int = SKETCH_SIZE,
+        seed: int = 0,
     ) -> None:
         super().__init__()
-        flow_options(n_iter, eta, rule, center)
-        self.n_iter, self.eta, self.center = n_iter, eta, center
-        self.rule: Rule = rule
+        flow = FlowSettings.checked(rule, n_iter, eta, center, leak, method, sketch_size, seed)
+        self.rule, self.n_iter, self.eta, self.center = (
+            flow.rule,
+            flow.n_iter,
+            flow.eta,
+            flow.center,
+        )
+        self.leak, self.method, self.sketch_size, self.seed = leak, flow.method, sketch_size, seed
         self.backend: Backend = backend
 
     def forward(
@@ -43,9 +55,16 @@ class ResistanceFlow(nn.Module):
             eta=self.eta,
             rule=self.rule,
             center=self.center,
+            leak=self.leak,
+            method=self.method,
+            sketch_size=self.sketch_size,
+            seed=self.seed,
             num_nodes=num_nodes,
             backend=self.backend,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(FlowSettings._field_defaults | state)  # 0.2.0 stored fewer options.
 
     def extra_repr(self) -> str:
         return f"n_iter={self.n_iter}, eta={self.eta}, rule={self.rule!r}, center={self.center}"
@@ -65,16 +84,20 @@ class CurvatureLoss(nn.Module):
     def __init__(
         self,
         k: int = 10,
-        n_iter: int = 1,
-        eta: float = 0.2,
+        n_iter: int | None = None,
+        eta: float | None = None,
         target: float | None = None,
         backend: Backend = "auto",
+        *,
+        rule: Rule = "stable",
+        leak: float = LEAK,
     ) -> None:
         super().__init__()
         checks.count("k", k, least=1)
         if target is not None:
             checks.finite("target", target)
-        _, self.n_iter, self.eta, _ = flow_options(n_iter, eta)
+        flow = FlowSettings.checked(rule, n_iter, eta, leak=leak)
+        self.rule, self.n_iter, self.eta, self.leak = flow.rule, flow.n_iter, flow.eta, flow.leak
         self.k, self.target = int(k), target
         self.backend: Backend = backend
 
@@ -87,10 +110,14 @@ class CurvatureLoss(nn.Module):
         ref_labels: Tensor | None = None,
     ) -> Tensor:
         checks.points("embeddings", embeddings)
-        options = FlowOptions("stable", self.n_iter, self.eta)
+        flow = FlowSettings(self.rule, self.n_iter, self.eta, leak=self.leak)
+        options = flow.for_engines(embeddings.dtype)
         _, graph = mixing.mix(embeddings, self.k, 0.0, options, self.backend)
         # A non-finite batch can have no edges at all, and must not pass for a sound one.
         return batch_graph_loss(graph, self.target, self.backend) + (embeddings.detach() * 0).sum()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"rule": "stable", "leak": LEAK} | state)  # 0.2.0 had no others.
 
     def extra_repr(self) -> str:
         return f"k={self.k}, n_iter={self.n_iter}, eta={self.eta}, target={self.target}"

@@ -7,6 +7,8 @@
 
 #include "../../csrc/cpu/launch.h"
 #include "../../csrc/cuda/team.cuh"
+#include "../../csrc/dense/coherence_flow.h"
+#include "../../csrc/dense/coherence_jobs.h"
 #include "../../csrc/dense/curvature_jobs.h"
 #include "../../csrc/dense/factor_jobs.h"
 #include "../../csrc/dense/flow_jobs.h"
@@ -75,7 +77,7 @@ Values everything(Run run, int n, T poison = 0) {
   keep(report), keep(out), keep(gradient);
 
   const auto flow = [&]<template <class, bool> class Rule>() {
-    const FlowOptions options{kSteps, 0.8, true};
+    const FlowOptions options{kSteps, 0.8, true, 0.03, 1e-24};
     Values tape(kGraphs * kSteps * record);
     run(FlowForward<Rule, T>{w, out.data(), tape.data(), n, kSteps, options}, kGraphs);
     run(FlowBackward<Rule, T>{w, out.data(), g, tape.data(), gradient.data(), n, options}, kGraphs);
@@ -84,7 +86,7 @@ Values everything(Run run, int n, T poison = 0) {
     for (const int steps : {0, 1}) {
       Values tape(record_size<LayerRecord>(n) + record), graph(square), mixing(square);
       Values springs(square), by_mixing(g + square, g + 2 * square), by_rows(square);
-      const FlowOptions options{steps, 0.8, true};
+      const FlowOptions options{steps, 0.8, true, 0.03, 1e-24};
       run(LayerForward<Rule, T>{g, gram.data(), graph.data(), mixing.data(), tape.data(), n, n, 1,
                                 smaller(3, n - 1), 0.1, options},
           1);
@@ -96,6 +98,10 @@ Values everything(Run run, int n, T poison = 0) {
     }
   };
   flow.template operator()<StableFlow>();
+  flow.template operator()<CoherenceFlow>();
+  run(CoherenceForward<T>{w, out.data(), component.data(), n, 0.1}, kGraphs);
+  run(CoherenceBackward<T>{out.data(), component.data(), g, gradient.data(), n, 0.1}, kGraphs);
+  keep(out), keep(gradient);
 
   const int size = round_up(n, kPanel), columns = smaller(n, 6);
   Values shares(kGraphs * size * size), ground(kGraphs * n, 0.5), potentials(kGraphs * n * columns);
@@ -103,6 +109,8 @@ Values everything(Run run, int n, T poison = 0) {
   run(Substitute<T>{shares.data(), g, potentials.data(), n, columns}, kGraphs);
   run(Green<T>{w, ground.data(), out.data(), n}, kGraphs);
   keep(shares), keep(component), keep(potentials), keep(out);
+  run(DifferenceProducts<T>{potentials.data(), g, out.data(), n, columns, -0.5}, kGraphs);
+  keep(out);
 
   Values loss(kGraphs), entries(kGraphs), loss_tape(kGraphs * record);
   run(LossForward<T>{w, loss.data(), entries.data(), loss_tape.data(), n, 0.3}, kGraphs);

@@ -12,7 +12,10 @@ if __name__ == "__main__":
             total = rcf.effective_resistance(symmetric, backend="native").sum()
             total = total + rcf.laplacian_solve(symmetric, rhs=weight[..., :5], ground=1).sum()
             total = total + rcf.total_resistance(symmetric).sum()
+            total = total + rcf.coherence(symmetric).sum()
             if n < 512:
+                total = total + rcf.resistance_flow(symmetric, rule="coherence").sum()
+                total = total + rcf.GeometricFlowLayer(rule="coherence")(weight[0]).square().sum()
                 total = total + rcf.resistance_flow(symmetric, n_iter=2).sum()
                 total = total + rcf.curvature_loss(symmetric)
                 total = total + sum(part.sum() for part in rcf.resistance_curvature(symmetric))

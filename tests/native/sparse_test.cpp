@@ -5,11 +5,13 @@
 #include <cstdlib>
 #include <random>
 
+#include "../../csrc/iterative/recurrence.h"
+#include "../../csrc/sparse/coherence.h"
 #include "../../csrc/sparse/curvature.h"
 #include "../../csrc/sparse/footprint.h"
 #include "../../csrc/sparse/front_tree.h"
-#include "../../csrc/sparse/minimum_degree.h"
 #include "../../csrc/sparse/multifrontal.h"
+#include "../../csrc/sparse/ordering.h"
 #include "../../csrc/sparse/small_components.h"
 #include "../../csrc/sparse/solve.h"
 
@@ -51,6 +53,34 @@ bool grounded_sweeps_hold(const Ints& plan, const Ids& ends, const Values& weigh
     trace -= 2 * weight[e] * on_edges[e], error += std::abs(on_edges[e] + edge_slope[e]);
   }
   for (const double potential : potentials) error += std::abs(potential - 1);
+
+  // Coherence ignores the scale of the weights, and the rows of the weights sum to the degrees.
+  Values coherence(edges), gradient(edges);
+  const Coherence kernel(plan.data(), ends.data(), weight.data(), 0.1);
+  kernel.forward(coherence.data(), own.data(), threads, monitor);
+  kernel.backward(coherence.data(), own.data(), weight.data(), gradient.data(), threads, monitor);
+  error += std::abs(std::inner_product(weight.begin(), weight.end(), gradient.begin(), 0.0));
+  const Lists rows = Lists::grouped(n, [&](auto add) {
+    for (int e = 0; e < edges; ++e) add(ends[e], e), add(ends[edges + e], e);
+  });
+  Values values, product(potentials);
+  Ints neighbours;
+  for (const int e : rows.items) values.push_back(weight[e]), neighbours.push_back(ends[e]);
+  const Ids starts(rows.starts.begin(), rows.starts.end());
+  iterative::Recurrence<double>{starts.data(),
+                                neighbours.data(),
+                                values.data(),
+                                potentials.data(),
+                                product.data(),
+                                potentials.data(),
+                                product.data(),
+                                n,
+                                kColumns,
+                                1,
+                                1}
+      .run(threads);
+  for (int v = 0; v < n; ++v)
+    error += std::abs(product[v * kColumns] + ground[v] - diagonal[v]) / n;
   return std::abs(trace - n) + error < 1e-9 && Footprint::numbers(tree.plan, threads, true) > 0;
 }
 
@@ -62,7 +92,7 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
   const SimpleGraph graph(source.data(), target.data(), count, n);
   Ints order = MinimumDegree::order(graph);
   if (shuffled) std::ranges::shuffle(order, random);
-  const FrontTree tree(graph, order);
+  const FrontTree tree(graph, {graph.neighbours, order});
 
   const SmallComponents small(source.data(), target.data(), count, n);
   const bool is_small = small.are_all && !shuffled;
@@ -106,7 +136,19 @@ bool foster_holds(int n, int count, bool hubs, bool shuffled, int threads) {
   return std::abs(excess) < 1e-9 && std::abs(change) < 1e-9 && std::abs(by_scale) < 1e-9;
 }
 
+// A strip is long enough to be cut in two. The tree refuses an order that is no permutation.
+bool strip_is_ordered_well() {
+  constexpr int kWidth = 10, kNodes = 31'000;
+  Ids source, target;
+  for (int v = 0; v + kWidth + 7 < kNodes; ++v) {
+    for (const int step : {1, kWidth}) source.push_back(v), target.push_back(v + step);
+  }
+  const SimpleGraph graph(source.data(), target.data(), int(source.size()), kNodes);
+  return FrontTree(graph, Ordering::of(graph, 2)).largest_front() < 8 * kWidth;
+}
+
 int main() {
+  if (!strip_is_ordered_well()) return std::puts("the strip has large fronts"), EXIT_FAILURE;
   for (const int n : {1, 2, 7, 49, 64, 65, 150, 400, 900}) {
     for (const int count : {0, n / 3, n / 2, n, 3 * n, n < 500 ? 20 * n : 8 * n}) {
       for (int kind = 0; kind < (n < 500 ? 4 : 1); ++kind) {

@@ -8,9 +8,15 @@ from torch.nn.functional import pad
 
 from rcf_torch._runtime import precision
 from rcf_torch.engines.base import Engine
+from rcf_torch.engines.iterative.matrices import DenseMatrix, Matrix
 
 PANEL = 4  # The kernels eliminate this many nodes at a time, and pad to it.
 MOST_NODES = 40_000  # They index one matrix with 32 bits.
+
+WITHOUT_A_FACTOR = (
+    "Coherence and its flow need no factor with method='sketch' (flow_method in dgsl_rcf), nor "
+    "does laplacian_solve with method='iterative'"
+)
 
 
 def extent(matrices: Tensor) -> tuple[int, int]:
@@ -33,7 +39,10 @@ class DenseEngine(Engine):
 
     def check_size(self, n: int) -> None:
         if n > self.most_nodes:
-            raise ValueError(f"the {self.name} holds at most {self.most_nodes:,} nodes, not {n:,}")
+            raise ValueError(
+                f"the {self.name} holds at most {self.most_nodes:,} nodes, not {n:,}. "
+                + WITHOUT_A_FACTOR
+            )
 
     def node_shape(self, weight: Tensor) -> tuple[int, ...]:
         return weight.shape[:-1]
@@ -43,8 +52,13 @@ class DenseEngine(Engine):
         return upper + upper.mT
 
     def without_loops(self, weight: Tensor) -> Tensor:
-        loops = torch.eye(weight.shape[-1], dtype=torch.bool, device=weight.device)
-        return symmetric_part(weight).masked_fill(loops, 0)
+        return symmetric_part(weight).masked_fill(self.are_loops(weight), 0)
+
+    def are_loops(self, values: Tensor) -> Tensor:
+        return torch.eye(values.shape[-1], dtype=torch.bool, device=values.device)
+
+    def as_multiplier(self, values: Tensor) -> Matrix:
+        return DenseMatrix(values)
 
     def with_loops(self, weight: Tensor, original: Tensor) -> Tensor:
         return symmetric_part(weight) + torch.diag_embed(original.diagonal(0, -2, -1))
@@ -67,15 +81,20 @@ class DenseEngine(Engine):
     def at_one_end(self, node_values: Tensor) -> Tensor:
         return node_values[..., None]
 
-    def difference_products(self, x: Tensor, y: Tensor) -> Tensor:
+    def difference_products(self, x: Tensor, y: Tensor, scale: float) -> Tensor:
         # Differences ignore an offset, which would only drown them in the product.
-        x, y = (precision.for_exact_products(v - v.mean(-2, keepdim=True)) for v in (x, y))
+        dtype = x.dtype
+        x, y = (precision.for_exact_products(v - v.mean(-2, keepdim=True)) for v in (x, scale * y))
         own = (x * y).sum(-1, keepdim=True)
         ones = torch.ones_like(own)
         with precision.without_autocast(x):
             products = torch.cat([x, y, own, ones], -1) @ torch.cat([-y, -x, ones, own], -1).mT
         products.diagonal(0, -2, -1).zero_()
-        return products
+        return products.to(dtype)
+
+    def dot_products(self, x: Tensor) -> Tensor:
+        with precision.without_autocast(x):
+            return symmetric_part(x @ x.mT)
 
     def components(self, weight: Tensor, resistance: Tensor | None = None) -> Tensor:
         n = weight.shape[-1]

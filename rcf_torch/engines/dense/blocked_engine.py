@@ -5,6 +5,7 @@ from torch import Tensor
 
 from rcf_torch._runtime import memory, native, precision
 from rcf_torch._runtime.operator import define, empty_like, needs_tape, operator
+from rcf_torch.engines import coherence
 from rcf_torch.engines.base import Elimination, FlowOptions, Kind
 from rcf_torch.engines.dense import blocked
 from rcf_torch.engines.dense.base import DenseEngine, are_apart, symmetric_part
@@ -24,6 +25,9 @@ class BlockedEngine(DenseEngine):
 
     def resistance(self, weight: Tensor) -> Tensor:
         return _resistance(weight, self.kind)[0] if weight.shape[-1] else weight.clone()
+
+    def coherence(self, weight: Tensor, leak: float) -> Tensor:
+        return _coherence(weight, leak, self.kind)[0]
 
     def components(self, weight: Tensor, resistance: Tensor | None = None) -> Tensor:
         if resistance is not None or not weight.shape[-1]:
@@ -70,6 +74,9 @@ class TwinEngine(BlockedEngine):
         planes = symmetric_part(weight).masked_fill(apart, 0)[None]
         return blocked.resistance(planes, self.sweeps)[0][0].masked_fill(apart, torch.inf)
 
+    def traceable_coherence(self, weight: Tensor, leak: float) -> Tensor:
+        return coherence.from_green(self, self.green, weight, leak)[0]
+
 
 BLOCKED, TWIN = BlockedEngine(), TwinEngine()
 
@@ -91,6 +98,25 @@ def _backward(weight: Tensor, component: Tensor, incoming: Tensor, kind: str) ->
     return tangent.masked_fill(apart, 0)
 
 
+def _coherence_forward(weight: Tensor, leak: float, kind: str) -> tuple[Tensor, Tensor]:
+    measured, root = coherence.from_green(_engine(kind), _engine(kind).green, weight, leak)
+    return measured.contiguous(), root.contiguous()
+
+
+def _coherence_backward(
+    weight: Tensor, measured: Tensor, root: Tensor, incoming: Tensor, leak: float, kind: str
+) -> Tensor:
+    """As in csrc/dense/coherence.h."""
+    engine = _engine(kind)
+    incoming = engine.without_loops(incoming)
+    across, own = engine.green_sandwich(
+        weight, root, measured, incoming, -(incoming * measured).sum(-1)
+    )
+    first, second = engine.at_ends(root)
+    by_weight = 2 * first * second * across - (1 + leak) * engine.sum_of_ends(root * root * own)
+    return engine.without_loops(by_weight / 2).contiguous()
+
+
 def _components(weight: Tensor, kind: str) -> Tensor:
     return blocked.components(symmetric_part(weight)[None], _engine(kind).sweeps).contiguous()
 
@@ -100,6 +126,14 @@ def _empty_components(weight: Tensor, kind: str) -> Tensor:
 
 
 _components_op = define("blocked_components", _components, _empty_components)
+_coherence = operator(
+    "blocked_coherence",
+    forward=_coherence_forward,
+    fake=lambda weight, *_: (empty_like(weight), weight.new_empty(weight.shape[:-1])),
+    backward=_coherence_backward,
+    twin=lambda weight, leak, _: TWIN.traceable_coherence(weight, leak),
+    saved_from=0,
+)
 _resistance = operator(
     "blocked_resistance",
     forward=_forward,

@@ -11,10 +11,16 @@ from rcf_torch.engines.dense.base import extent
 from rcf_torch.engines.dense.blocked_engine import TWIN
 
 
+def has_kernel(options: FlowOptions) -> bool:
+    if options.rule == "coherence":
+        return options.center and options.sketch is None and flow_rules.is_gentle(options)
+    return options.rule == "stable"
+
+
 def flow(matrix: Tensor, options: FlowOptions) -> Tensor:
     slots = options.steps if needs_tape(matrix) else 1
     memory.check_like(matrix, _tape_size(matrix, slots, options.rule), "the record of this flow")
-    return _flow(matrix, slots, *options)[0]
+    return _flow(matrix, slots, *options.for_operators())[0]
 
 
 def _tape_size(matrix: Tensor, slots: int, rule: str) -> int:
@@ -27,10 +33,17 @@ def _outputs(matrix: Tensor, slots: int, rule: str, *_: object) -> tuple[Tensor,
 
 
 def _forward(
-    matrix: Tensor, slots: int, rule: str, steps: int, eta: float, center: bool
+    matrix: Tensor,
+    slots: int,
+    rule: str,
+    steps: int,
+    eta: float,
+    center: bool,
+    leak: float,
+    floor: float,
 ) -> tuple[Tensor, Tensor]:
     (graphs, n), (result, tape) = extent(matrix), _outputs(matrix, slots, rule)
-    options = steps, eta, center
+    options = steps, eta, center, leak, floor
     native.launch(f"{rule}_flow", graphs, n, matrix.contiguous(), result, tape, n, slots, options)
     return result, tape
 
@@ -45,11 +58,15 @@ def _backward(
     steps: int,
     eta: float,
     center: bool,
+    leak: float,
+    floor: float,
 ) -> Tensor:
     assert slots == steps, "the forward pass did not record every step"
     (graphs, n), gradient = extent(matrix), empty_like(matrix)
     tensors = matrix.contiguous(), result.contiguous(), incoming.contiguous(), tape, gradient
-    native.launch(f"{rule}_flow_backward", graphs, n, *tensors, n, (steps, eta, center))
+    native.launch(
+        f"{rule}_flow_backward", graphs, n, *tensors, n, (steps, eta, center, leak, floor)
+    )
     return gradient
 
 

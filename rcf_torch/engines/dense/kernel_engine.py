@@ -1,13 +1,17 @@
 """The engine that gives each matrix of a batch to one call of a kernel."""
 
+import math
+
 from torch import Tensor
 
 from rcf_torch._runtime import native
 from rcf_torch._runtime.operator import empty_like, operator
 from rcf_torch.engines.base import Elimination, FlowOptions
-from rcf_torch.engines.dense import fused_curvature, fused_flow, fused_loss, tapes
+from rcf_torch.engines.dense import fused_coherence, fused_curvature, fused_flow, fused_loss
 from rcf_torch.engines.dense.base import DenseEngine, extent
 from rcf_torch.engines.dense.blocked_engine import TWIN
+
+_MOST_COLUMNS_WITHOUT_BLAS = 32
 
 
 class KernelEngine(DenseEngine):
@@ -15,6 +19,9 @@ class KernelEngine(DenseEngine):
 
     def resistance(self, weight: Tensor) -> Tensor:
         return _resistance(weight)[0]
+
+    def coherence(self, weight: Tensor, leak: float) -> Tensor:
+        return fused_coherence.measure(weight, leak)[0]
 
     def components(self, weight: Tensor, resistance: Tensor | None = None) -> Tensor:
         if resistance is not None:
@@ -29,13 +36,23 @@ class KernelEngine(DenseEngine):
         )
         inputs = weight.contiguous(), ground.contiguous()
         native.launch("factorise", graphs, n, *inputs, shares, component, n)
-        return Elimination(shares, shares.diagonal(0, -2, -1)[..., :n].clone(), component.long())
+        return Elimination(shares, shares.diagonal(0, -2, -1)[..., :n].clone(), component)
 
     def substitute(self, shares: Tensor, sources: Tensor, overwrite: bool = False) -> Tensor:
         sources, (n, columns) = sources.contiguous(), sources.shape[-2:]
         potentials = sources if overwrite else empty_like(sources)
         native.launch("substitute", extent(shares)[0], n, shares, sources, potentials, n, columns)
         return potentials
+
+    def difference_products(self, x: Tensor, y: Tensor, scale: float) -> Tensor:
+        *batch, n, columns = x.shape
+        if columns > _MOST_COLUMNS_WITHOUT_BLAS:
+            return super().difference_products(x, y, scale)
+        products, inputs = x.new_empty(*batch, n, n), (x.contiguous(), y.contiguous())
+        native.launch(
+            "difference_products_of_all", math.prod(batch), n, *inputs, products, n, columns, scale
+        )
+        return products
 
     def green(self, weight: Tensor, ground: Tensor) -> tuple[Tensor, Tensor]:
         (graphs, n), green = extent(weight), empty_like(weight)
@@ -49,7 +66,7 @@ class KernelEngine(DenseEngine):
         return fused_loss.loss(weight, target)[0] if weight.shape[-1] else None
 
     def fused_flow(self, weight: Tensor, options: FlowOptions) -> Tensor | None:
-        return fused_flow.flow(weight, options) if options.rule in tapes.FUSED_RULES else None
+        return fused_flow.flow(weight, options) if fused_flow.has_kernel(options) else None
 
 
 KERNEL = KernelEngine()

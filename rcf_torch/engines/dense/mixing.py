@@ -9,7 +9,7 @@ from rcf_torch._runtime.operator import needs_tape, operator
 from rcf_torch.engines import choice
 from rcf_torch.engines.base import Engine, FlowOptions
 from rcf_torch.engines.components import divided_by_largest
-from rcf_torch.engines.dense import tapes
+from rcf_torch.engines.dense import fused_flow, tapes
 from rcf_torch.engines.dense.blocked_engine import TWIN
 from rcf_torch.engines.points import affinity
 
@@ -22,14 +22,14 @@ def mix(
     engine, rows = choice.for_matrices(rows, n, backend), precision.at_least_float32(rows)
     if n < 2:
         return rows.clone(), rows[:, :0] @ rows[:, :0].mT
-    if not (engine.kind == "kernel" and options.rule in tapes.FUSED_RULES):
+    if not (engine.kind == "kernel" and fused_flow.has_kernel(options)):
         memory.check_like(rows, 16 * n * n, "the graph of this batch")
         return _unfused(engine, rows, min(k, n - 1), lam, options)
     slots = max(options.steps, 1) if needs_tape(rows) else 1
     memory.check_like(
         rows, _tape_size(n, slots, options.rule) + 4 * n * n, "the graph of this batch"
     )
-    mixed, graph, *_ = _fused(rows, slots, min(k, n - 1), lam, *options)
+    mixed, graph, *_ = _fused(rows, slots, min(k, n - 1), lam, *options.for_operators())
     return mixed, graph
 
 
@@ -60,7 +60,16 @@ def _fake(
 
 
 def _forward(
-    rows: Tensor, slots: int, k: int, lam: float, rule: str, steps: int, eta: float, center: bool
+    rows: Tensor,
+    slots: int,
+    k: int,
+    lam: float,
+    rule: str,
+    steps: int,
+    eta: float,
+    center: bool,
+    leak: float,
+    floor: float,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     (n, dimensions), rows = rows.shape, rows.contiguous()
     with precision.without_autocast(rows):
@@ -69,7 +78,7 @@ def _forward(
         graph, mixing = torch.empty_like(gram), torch.empty_like(gram)
         tape = rows.new_zeros(_tape_size(n, slots, rule))
         tensors = rows, gram, graph, mixing, tape
-        options = n, dimensions, slots, k, lam, (steps, eta, center)
+        options = n, dimensions, slots, k, lam, (steps, eta, center, leak, floor)
         native.launch(f"{rule}_layer", 1, n, *tensors, *options)
         return mixing @ rows, graph, mixing, centred, tape
 
@@ -89,6 +98,8 @@ def _backward(
     steps: int,
     eta: float,
     center: bool,
+    leak: float,
+    floor: float,
 ) -> Tensor:
     assert slots >= steps, "the forward pass did not record every step"
     (n, dimensions), springs = rows.shape, torch.empty_like(graph)
@@ -102,7 +113,7 @@ def _backward(
             g if g is None else g.contiguous() for g in (graph_gradient, incoming)
         )
         inputs = rows.contiguous(), graph, mixing, by_graph, by_mixed, by_mixing, tape
-        options = n, dimensions, slots, lam, (steps, eta, center)
+        options = n, dimensions, slots, lam, (steps, eta, center, leak, floor)
         native.launch(f"{rule}_layer_backward", 1, n, *inputs, springs, gradient, *options)
         return gradient.addmm_(springs, centred)
 

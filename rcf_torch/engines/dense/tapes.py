@@ -4,12 +4,10 @@ from typing import Any
 
 from rcf_torch._runtime import native
 
-FUSED_RULES = ("stable",)
-
 # Each is a number of n × n matrices and a number of vectors; see csrc/dense/tape.h.
 _RECORDS: dict[str, Any] = {
     name: getattr(native.cpu, f"{name}_record", None)
-    for name in ("curvature", "layer", *FUSED_RULES)
+    for name in ("curvature", "layer", "stable", "coherence")
 }
 
 

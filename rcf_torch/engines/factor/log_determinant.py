@@ -6,10 +6,10 @@ from rcf_torch._runtime import native
 from rcf_torch._runtime.operator import no_gradient, operator
 from rcf_torch.engines.choice import restore
 from rcf_torch.engines.factor.elimination import (
-    GROUNDED,
     GroundedFactor,
     between_joined,
     traceable_elimination,
+    where_grounded,
 )
 
 
@@ -28,7 +28,7 @@ def _forward(
     weight: Tensor,
     ground: Tensor,
     inverse_pivots: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,
@@ -41,7 +41,7 @@ def _backward(
     ground: Tensor,
     incoming: Tensor,
     inverse_pivots: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,
@@ -55,7 +55,7 @@ def _backward(
         across, to_ground = engine.grounded_resistance(weight, ground)
     by_weight = across * engine.at_one_end(incoming[..., None].expand(ground.shape))
     by_weight = between_joined(engine, by_weight / engine.entries_per_edge, floating)
-    by_ground = (incoming[..., None] * to_ground).masked_fill(floating != GROUNDED, 0)
+    by_ground = where_grounded(incoming[..., None] * to_ground, floating)
     return (
         by_weight.contiguous() if of_weight else no_gradient(weight),
         by_ground.contiguous() if of_ground else no_gradient(ground),
@@ -66,7 +66,7 @@ def _twin(
     weight: Tensor,
     ground: Tensor,
     _: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,

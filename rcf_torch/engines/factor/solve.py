@@ -14,6 +14,7 @@ from rcf_torch.engines.factor.elimination import (
     between_joined,
     is_one_piece,
     traceable_elimination,
+    where_grounded,
 )
 
 
@@ -38,8 +39,12 @@ def _floating_means(values: Tensor, floating: Tensor) -> Tensor:
     return (total(values * counted) * (counted / total(counted).clamp(min=1))).to(values.dtype)
 
 
-def _potentials(engine: Engine, shares: Tensor, floating: Tensor, sources: Tensor) -> Tensor:
-    if native.can_read(floating) and (floating == GROUNDED).all():
+def without_floating_means(values: Tensor, floating: Tensor | None) -> Tensor:
+    return values if floating is None else values - _floating_means(values, floating)
+
+
+def _potentials(engine: Engine, shares: Tensor, floating: Tensor | None, sources: Tensor) -> Tensor:
+    if floating is None or (native.can_read(floating) and (floating == GROUNDED).all()):
         return engine.substitute(shares, sources)
     balanced = sources - _floating_means(sources, floating)
     potentials = engine.substitute(shares, balanced, overwrite=True)
@@ -51,7 +56,7 @@ def _forward(
     ground: Tensor,
     sources: Tensor,
     shares: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,
@@ -66,22 +71,33 @@ def _backward(
     potentials: Tensor,
     incoming: Tensor,
     shares: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,
     needed: list[bool],
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The matrix is symmetric, so the gradient of the sources is one more solve."""
-    engine, (of_weight, of_ground, of_sources) = restore(kind, ends, plan, ground.shape[-1]), needed
+    engine = restore(kind, ends, plan, ground.shape[-1])
     by_sources = _potentials(engine, shares, floating, incoming)
-    by_weight, by_ground = no_gradient(weight), no_gradient(ground)
+    return gradients(engine, potentials, by_sources, floating, needed)
+
+
+def gradients(
+    engine: Engine,
+    potentials: Tensor,
+    by_sources: Tensor,
+    floating: Tensor | None,
+    needed: list[bool],
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The matrix is symmetric, so the gradient of the sources is one more solve. These are all."""
+    of_weight, of_ground, of_sources = needed
+    by_weight, by_ground = no_gradient(potentials), no_gradient(potentials)
     if of_weight:
-        by_weight = engine.difference_products(potentials, by_sources).to(weight.dtype)
-        by_weight = between_joined(engine, by_weight.div_(-engine.entries_per_edge), floating)
+        products = engine.difference_products(potentials, by_sources, -1 / engine.entries_per_edge)
+        by_weight = between_joined(engine, products, floating)
     if of_ground:
-        by_ground = -(potentials * by_sources).sum(-1) * (floating == GROUNDED)
-    return by_weight, by_ground, by_sources if of_sources else no_gradient(sources)
+        by_ground = where_grounded(-(potentials * by_sources).sum(-1), floating)
+    return by_weight, by_ground, by_sources if of_sources else no_gradient(potentials)
 
 
 def _twin(
@@ -89,15 +105,21 @@ def _twin(
     ground: Tensor,
     sources: Tensor,
     _: Tensor,
-    floating: Tensor,
+    floating: Tensor | None,
     kind: str,
     ends: Tensor | None,
     plan: Tensor | None,
 ) -> Tensor:
-    engine = restore(kind, ends, plan, ground.shape[-1])
+    return traceable(restore(kind, ends, plan, ground.shape[-1]), weight, ground, sources, floating)
+
+
+def traceable(
+    engine: Engine, weight: Tensor, ground: Tensor, sources: Tensor, floating: Tensor | None
+) -> Tensor:
+    """The potentials by the twin, for autograd to differentiate."""
     shares, _ = traceable_elimination(engine, weight, ground, floating)
-    potentials = TWIN.substitute(shares, sources - _floating_means(sources, floating))
-    return potentials - _floating_means(potentials, floating)
+    potentials = TWIN.substitute(shares, without_floating_means(sources, floating))
+    return without_floating_means(potentials, floating)
 
 
 _solve = operator(

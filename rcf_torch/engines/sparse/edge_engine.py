@@ -8,8 +8,9 @@ from torch import Tensor
 
 from rcf_torch._runtime import memory, native
 from rcf_torch._runtime.operator import define
-from rcf_torch.engines.base import Engine, Kind
+from rcf_torch.engines.base import Engine, Key, Kind
 from rcf_torch.engines.dense.blocked_engine import TWIN
+from rcf_torch.engines.iterative.matrices import Matrix, Rows, SparseMatrix
 from rcf_torch.engines.points import distances
 
 MOST_NODES = 100_000_000
@@ -25,12 +26,24 @@ class EdgeEngine(Engine):
 
     def __init__(self, ends: Tensor, n: int, is_native: bool = True) -> None:
         self.ends, self.n, self.is_native = ends, n, is_native
+        self._rows: Rows | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.ends, None
 
     def node_shape(self, weight: Tensor) -> tuple[int, ...]:
         return (self.n,)
 
     def from_edges(self, values: Tensor, n: int) -> Tensor:
         return values
+
+    def are_loops(self, values: Tensor) -> Tensor:
+        return self.ends[0] == self.ends[1]
+
+    def as_multiplier(self, values: Tensor) -> Matrix:
+        self._rows = self._rows or Rows.of(self.ends, self.n)
+        return SparseMatrix(self._rows, values, self.is_native)
 
     def as_matrix(self, values: Tensor) -> Tensor:
         TWIN.check_size(self.n)
@@ -55,8 +68,15 @@ class EdgeEngine(Engine):
     def at_one_end(self, node_values: Tensor) -> Tensor:
         return node_values.index_select(0, self.ends[0])
 
-    def difference_products(self, x: Tensor, y: Tensor) -> Tensor:
-        return distances.difference_products(x, y, self.ends, self.is_native)
+    def difference_products(self, x: Tensor, y: Tensor, scale: float) -> Tensor:
+        return distances.difference_products(x, y, self.ends, self.is_native).mul_(scale)
+
+    def dot_products(self, x: Tensor) -> Tensor:
+        # From the distances of the unit rows, so that a short row is not lost beside a long one.
+        length = ((x * x).sum(-1) + torch.finfo(x.dtype).tiny).sqrt()
+        distance = distances.squared_distances(x / length[:, None], self.ends, self.is_native)
+        first, second = self.at_ends(length)
+        return (1 - distance / 2) * first * second
 
     def components(self, weight: Tensor, resistance: Tensor | None = None) -> Tensor:
         return _components_op(weight.detach(), self.ends, self.n, self.is_native)

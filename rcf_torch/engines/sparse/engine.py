@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rcf_torch import flow_rules
-from rcf_torch._runtime import memory, progress
+from rcf_torch._runtime import progress
 from rcf_torch._runtime.operator import empty_like, is_traced, operator
 from rcf_torch.engines import curvature
 from rcf_torch.engines.base import Elimination, FlowOptions, Key
@@ -32,17 +32,20 @@ class SparseEngine(EdgeEngine):
         apart = first != second
         return self.edge_resistance(weight.masked_fill(apart, 0)).masked_fill(apart, torch.inf)
 
+    def coherence(self, weight: Tensor, leak: float) -> Tensor:
+        return _coherence(weight, self.ends, self.plan, self.n, leak)[0]
+
     def empty_shares(self, weight: Tensor) -> Tensor:
         if is_traced() or type(weight) is not Tensor:
             return weight.new_empty(torch.library.get_ctx().new_dynamic_size())
-        memory.check_like(weight, sweeps.share_count(self.plan), planning.FACTOR)
+        planning.check_memory(sweeps.share_count(self.plan) * weight.element_size())
         return weight.new_empty(sweeps.share_count(self.plan))
 
     def eliminate(self, weight: Tensor, ground: Tensor) -> Elimination:
         shares, inverse_pivots = self.empty_shares(weight), empty_like(ground)
         inputs = weight.contiguous(), ground.contiguous()
         sweeps.launch("sparse_factorise", self.plan, *inputs, shares, inverse_pivots, planes=1)
-        return Elimination(shares, inverse_pivots, self.components(weight))
+        return Elimination(shares, inverse_pivots, None)
 
     def substitute(self, shares: Tensor, sources: Tensor, overwrite: bool = False) -> Tensor:
         sources = sources.contiguous()
@@ -103,6 +106,11 @@ def _resistance_twin(weight: Tensor, ends: Tensor, plan: Tensor, n: int) -> Tens
     return engine.from_matrix(TWIN.traceable_resistance(engine.as_matrix(weight)))
 
 
+def _coherence_twin(weight: Tensor, ends: Tensor, plan: Tensor, n: int, leak: float) -> Tensor:
+    engine = SparseEngine(ends, n, plan)
+    return engine.from_matrix(TWIN.traceable_coherence(engine.as_matrix(weight), leak))
+
+
 def _stable_step_twin(
     weight: Tensor, label: Tensor, ends: Tensor, plan: Tensor, eta: float, center: bool
 ) -> Tensor:
@@ -123,6 +131,14 @@ _resistance = operator(
     fake=lambda weight, *_: empty_like(weight),
     backward=_resistance_backward,
     twin=_resistance_twin,
+)
+_coherence = operator(
+    "sparse_coherence",
+    forward=fused.coherence,
+    fake=lambda weight, ends, plan, n, _: (empty_like(weight), weight.new_empty(n)),
+    backward=fused.coherence_backward,
+    twin=_coherence_twin,
+    saved_from=0,
 )
 _stable_step = operator(
     "sparse_stable_step",

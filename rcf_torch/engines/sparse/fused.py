@@ -1,4 +1,4 @@
-"""A step of the stable rule or the loss on a planned list, as one sweep and one kernel each way."""
+"""Coherence, a stable step or the loss on a planned list, as a sweep and a kernel each way."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from rcf_torch._runtime import native, progress
+from rcf_torch._runtime.operator import empty_like
 from rcf_torch.engines.sparse import sweeps
 
 
@@ -15,6 +16,42 @@ def _curvature(weight: Tensor, resistance: Tensor, label: Tensor, ends: Tensor) 
     """The kernel borrows these tensors: they must be contiguous, and outlive it."""
     kernel = native.typed("SparseCurvature", weight)
     return kernel(ends, label, weight, resistance, weight.shape[0], label.shape[0])
+
+
+def coherence(
+    weight: Tensor, ends: Tensor, plan: Tensor, n: int, leak: float
+) -> tuple[Tensor, Tensor]:
+    """The coherences, and √Z_ii."""
+    outputs, planes = (empty_like(weight), weight.new_empty(n)), sweeps.planes_for(weight)
+    sweeps.launch(
+        "sparse_coherence", plan, weight.contiguous(), ends, leak, *outputs, planes=planes
+    )
+    progress.finish_call()
+    return outputs
+
+
+def coherence_backward(
+    weight: Tensor,
+    measured: Tensor,
+    root: Tensor,
+    incoming: Tensor,
+    ends: Tensor,
+    plan: Tensor,
+    n: int,
+    leak: float,
+) -> Tensor:
+    gradient, saved = empty_like(weight), (measured, root, incoming.contiguous())
+    sweeps.launch(
+        "sparse_coherence_backward",
+        plan,
+        weight.contiguous(),
+        ends,
+        leak,
+        *saved,
+        gradient,
+        planes=2,
+    )
+    return gradient
 
 
 def stable_step(

@@ -8,13 +8,15 @@ from torch import Tensor
 
 from rcf_torch._runtime import memory, native
 from rcf_torch._runtime.operator import define
+from rcf_torch.engines.dense.base import WITHOUT_A_FACTOR
 from rcf_torch.engines.dense.kernel_engine import KERNEL
 from rcf_torch.engines.sparse.edge_engine import checked_node_count, fake_numbering
 
 # Nested dissection takes about 4,000 cycles an edge, and at best halves each of a few sweeps.
 _CYCLES_PER_EDGE_WORTH_DISSECTING = 3000
 
-FACTOR = "the exact factor of this graph, which has no small separators,"
+# What the sketch of coherence costs at its defaults. Exact values are worth some more.
+_SKETCH_CYCLES_PER_EDGE, _EXACT_IS_WORTH, _ALWAYS_AFFORDABLE = 1500, 3, 2e9
 
 
 class Analysis(NamedTuple):
@@ -41,7 +43,11 @@ def order_of(plan: Tensor, n: int) -> Tensor:
 def cycles_of_a_sweep(pairs: Tensor, n: int) -> float:
     """Roughly what a sweep would cost. Finding that takes linear time, however large the factor."""
     pairs = pairs.contiguous()
-    return native.cpu.SimpleGraph(pairs, pairs.shape[1], n).by_minimum_degree().cycles
+    return (
+        native.cpu.SimpleGraph(pairs, pairs.shape[1], n)
+        .by_minimum_degree(torch.get_num_threads())
+        .cycles
+    )
 
 
 def _analyse(pairs: Tensor, n: int, order: Tensor | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -50,17 +56,40 @@ def _analyse(pairs: Tensor, n: int, order: Tensor | None) -> tuple[Tensor, Tenso
     if not fronts.are_all:
         graph = native.cpu.SimpleGraph(pairs, count, n)
         fronts = _best_tree(graph, n) if order is None else graph.in_order(order.int().numpy())
-    memory.check(4 * fronts.least_numbers, FACTOR)
+    return _written(fronts, pairs, n)
+
+
+def check_memory(needed: float) -> None:
+    purpose = "the exact factor of this graph, which has no small separators,"
+    memory.check(needed, purpose, WITHOUT_A_FACTOR)
+
+
+def analyse_if_affordable(pairs: Tensor, n: int) -> Analysis | None:
+    """None where exact coherence would cost far more than its sketch, or would not fit."""
+    pairs, count, n = pairs.cpu().long().contiguous(), pairs.shape[1], checked_node_count(pairs, n)
+    graph = native.cpu.SimpleGraph(pairs, count, n)
+    tree = graph.by_minimum_degree(torch.get_num_threads())
+    sketch_cycles = _SKETCH_CYCLES_PER_EDGE * (graph.edges + n)
+    if tree.cycles > max(_ALWAYS_AFFORDABLE, _EXACT_IS_WORTH * sketch_cycles):
+        return None
+    needed = 16 * tree.least_numbers
+    if needed > memory.ALWAYS_FITS and needed > memory.available():
+        return None
+    return Analysis(*_written(tree, pairs, n))
+
+
+def _written(fronts: Any, pairs: Tensor, n: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    check_memory(4 * fronts.least_numbers)
     KERNEL.check_size(fronts.largest_front)
 
     plan = pairs.new_empty(fronts.plan_size, dtype=torch.int32)
-    ends, edge_of = pairs.new_empty(2, fronts.edges + 1), pairs.new_empty(count)
+    ends, edge_of = pairs.new_empty(2, fronts.edges + 1), pairs.new_empty(pairs.shape[1])
     fronts.write_plan(plan, ends, edge_of)
     return edge_of, ends, pairs.new_empty(n, 0), plan
 
 
 def _best_tree(graph: Any, n: int) -> Any:
-    tree = graph.by_minimum_degree()
+    tree = graph.by_minimum_degree(torch.get_num_threads())
     if tree.cycles <= _CYCLES_PER_EDGE_WORTH_DISSECTING * (graph.edges + n):
         return tree
     return min(tree, _by_nested_dissection(graph), key=lambda option: option.cycles)

@@ -23,7 +23,7 @@ def launch(kernel: str, plan: Tensor, first: Tensor, *rest: object, planes: int 
         if 4 * size * shares > memory.ALWAYS_FITS:
             matrices = native.cpu.plan_footprint(plan, threads, kernel != "sparse_factorise")
             numbers = shares + matrices + _ARRAYS_OF_EDGES * len(first)
-            memory.check(size * numbers + threads * _BYTES_PER_THREAD, planning.FACTOR)
+            planning.check_memory(size * numbers + threads * _BYTES_PER_THREAD)
         native.typed(kernel, first)(plan, first, *rest, threads, progress.report)
 
 

@@ -1,0 +1,1 @@
+"""Work by sparse matrix products alone: linear time and memory, on any device."""
