@@ -7,8 +7,8 @@ from torch import Tensor
 
 from rcf_torch._runtime.native import Backend
 from rcf_torch._runtime.progress import shown
-from rcf_torch.engines import coherence as engines_coherence
 from rcf_torch.engines.base import Need, Sketch
+from rcf_torch.engines.coherence import measure
 from rcf_torch.engines.iterative.sketch import coherence_of_any_pairs
 from rcf_torch.graph import Graph, Plan, checks, read
 
@@ -68,8 +68,9 @@ def coherence(
         is_on_edges = given.has_only_edges and given.pairs is None
         weight = given.weight(_FLOAT32_SPAN_ON_EDGES if is_on_edges else _FLOAT32_SPAN)
         sketch = sketch_for(given, method, sketch_size, seed)
-        measure = engines_coherence.measure if is_on_edges or not sketch else coherence_of_any_pairs
         quantity = partial(measure, leak=float(leak), sketch=sketch)
+        if sketch and not is_on_edges:
+            quantity = partial(coherence_of_any_pairs, leak=float(leak), sketch=sketch)
         if given.pairs is None:
             return given.per_entry(quantity(given.engine, weight))
         return given.per_pair(quantity, weight)
