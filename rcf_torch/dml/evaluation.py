@@ -51,7 +51,9 @@ def further_protocols(
     labels, settings = torch.from_numpy(images.split.labels), config.evaluation
     if "transductive" in settings.protocols:
         ordered = metrics.canonical_order(embeddings, labels)
-        smoothed = smooth_embeddings(embeddings[ordered], settings.k, lam=settings.lam)
+        smoothed = smooth_embeddings(
+            embeddings[ordered], settings.k, lam=settings.lam, rule="stable"
+        )
         yield "transductive", metrics.measure(smoothed, labels[ordered.cpu()])
     if "batch-mixing" in settings.protocols:
         mixing = model.build(config, pretrained=False, mix_in_eval=True).to(embeddings.device)
