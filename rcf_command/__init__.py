@@ -15,7 +15,7 @@ _TRAINERS = {
     "train-gsl": "learn a graph and a classifier from a table with few labels",
 }
 _GRAPH_COMMANDS = {
-    "curvature": "the curvature of each edge",
+    "curvature": "the curvature or the coherence of each edge",
     "flow": "the weights after resistance flow, or the lengths after Ricci flow",
     "communities": "each node's community, by cutting the edges that a flow made long",
 }
@@ -24,15 +24,24 @@ _GRAPH_COMMANDS = {
 def _add_graph_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument
     add("file", type=Path, help="an edge list, a matrix, GML, GraphML, GEXF or Pajek; may be .gz")
-    kind = "ricci" if command == "communities" else "resistance"
-    add("--kind", choices=("resistance", "ricci"), default=kind, help=f"default: {kind}")
+    kinds = "resistance", "ricci"
     if command == "curvature":
+        add("--kind", choices=(*kinds, "coherence"), help="default: resistance")
         add("--alpha", type=float, help="Ollivier's laziness, for Ricci; default: Lin-Lu-Yau")
         add("--nodes", action="store_true", help="write a row for each node, not each edge")
     else:
-        add("--steps", type=int, help="default: 5 for resistance, and at most 100 for Ricci")
-        add("--eta", type=float, help="the step size, for resistance; default: 0.2")
+        kind = "ricci, or resistance with a --rule" if command == "communities" else "resistance"
+        add("--kind", choices=kinds, help=f"default: {kind}")
+        rules = "stable", "paper", "coherence"
+        add("--rule", choices=rules, help="for resistance; default: stable")
+        add("--steps", type=int, help="default: 5; 3 for coherence; at most 100 for Ricci")
+        add(
+            "--eta", type=float, help="the step size, for resistance; default: 0.2; 1 for coherence"
+        )
         add("--tol", type=float, help="stop at this deviation, for Ricci; default: 0.01")
+    add("--leak", type=float, help="for coherence: a walk lasts about 1/LEAK steps; default: 0.03")
+    methods = "exact", "sketch", "auto"
+    add("--method", choices=methods, help="for coherence: a sketch fits any size; default: exact")
 
     add = parser.add_argument_group("input").add_argument
     add("--weight", metavar="COLUMN", help="strengths of the edges: a name, or a number from 1")

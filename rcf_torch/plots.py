@@ -14,7 +14,7 @@ require("graphs", "matplotlib", "networkx")
 import networkx
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import CenteredNorm
+from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 from scipy.sparse import coo_array, csgraph
 
@@ -34,10 +34,19 @@ def graph(
     values = _array(curvature)[shown]
     reach = np.quantile(abs(values), 0.98) if values.any() else 1  # Hubs would pale the rest.
     order, scale = abs(values).argsort(), CenteredNorm(halfrange=reach or 1)
-    lines = LineCollection(list(segments[order]), cmap="coolwarm_r", norm=scale)
-    lines.set(array=values[order], linewidth=_line_width(len(values)))
-    axes.figure.colorbar(axes.add_collection(lines), ax=axes, label="curvature", extend="both")
-    return _fitted(axes)
+    return _coloured_edges(axes, segments[order], values[order], scale, "curvature")
+
+
+def coherence(
+    edge_index: Tensor, coherence: Tensor, pos: Any = None, *, axes: Axes | None = None
+) -> Any:
+    """The edges in colour: red for low coherence, on top, and blue for high. Else as `graph`."""
+    axes, segments, shown, _ = _canvas(edge_index, pos, axes)
+    values = _array(coherence)[shown]
+    low, high = np.quantile(values, [0.02, 0.98]) if len(values) else (0, 1)
+    scale = Normalize(0, 1) if np.isclose(low, high) else Normalize(low, high)
+    order = (-values).argsort()
+    return _coloured_edges(axes, segments[order], values[order], scale, "coherence")
 
 
 def communities(
@@ -51,13 +60,15 @@ def communities(
     return _fitted(axes)
 
 
-def before_and_after(before: Tensor, after: Tensor, *, axes: Axes | None = None) -> Any:
-    """Histograms of the edges' curvature before a flow and after it."""
+def before_and_after(
+    before: Tensor, after: Tensor, *, label: str = "curvature", axes: Axes | None = None
+) -> Any:
+    """Histograms of the edges' curvature, or what `label` names, before a flow and after it."""
     axes, both = axes or _new_axes(), {"before": _array(before), "after": _array(after)}
     bins = np.histogram_bin_edges(np.concatenate(list(both.values())).round(9), 50)
     for name, values in both.items():
         axes.hist(values.round(9), bins.tolist(), alpha=0.6, label=name)
-    axes.set(xlabel="curvature", ylabel="edges")
+    axes.set(xlabel=label, ylabel="edges")
     axes.legend()
     return axes.figure
 
@@ -93,6 +104,15 @@ def _canvas(
     if not shown.all():
         axes.set_title(f"The largest component: {shown.sum():,} of {len(shown):,} edges")
     return axes, pos[ends.T[shown]], shown, pos
+
+
+def _coloured_edges(
+    axes: Axes, segments: np.ndarray, values: np.ndarray, scale: Normalize, label: str
+) -> Any:
+    lines = LineCollection(list(segments), cmap="coolwarm_r", norm=scale)
+    lines.set(array=values, linewidth=_line_width(len(values)))
+    axes.figure.colorbar(axes.add_collection(lines), ax=axes, label=label, extend="both")
+    return _fitted(axes)
 
 
 def _fitted(axes: Axes) -> Any:

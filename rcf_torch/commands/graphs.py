@@ -4,22 +4,33 @@ import io
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from rcf_torch._runtime.errors import Notice, check
+from rcf_torch.commands.advice import suggesting_sketch
 from rcf_torch.files import graph_output
 from rcf_torch.files.graphs import read_graph
 from rcf_torch.files.options import Options
 from rcf_torch.files.output import atomically, print_csv, write_csv
 from rcf_torch.networks.network import Network
 
-_KIND_OF_OPTION = {"alpha": "ricci", "tol": "ricci", "eta": "resistance"}
+_KIND_OF_OPTION = {"alpha": "ricci", "tol": "ricci", "eta": "resistance", "rule": "resistance"}
+_STEPS_BY_CURVATURE = 5  # One step of the stable rule or the paper's would hardly show.
 
 
 def run(options: Namespace) -> None:
+    if options.kind is None:
+        is_ricci = options.command == "communities" and options.rule is None
+        options.kind = "ricci" if is_ricci else "resistance"
     _check(options)
+    with suggesting_sketch(f"{_coherence_option(options)} --method sketch"):
+        _run(options)
+
+
+def _run(options: Namespace) -> None:
     with warnings.catch_warnings(action="always", category=Notice):
         warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
         reading = {field.name: getattr(options, field.name) for field in fields(Options)}
@@ -41,6 +52,8 @@ def _check(options: Namespace) -> None:
     for name, kind in _KIND_OF_OPTION.items():
         is_unset = getattr(options, name, None) is None
         check(is_unset or options.kind == kind, f"--{name} goes with --kind {kind}")
+    for name in _given(leak=options.leak, method=options.method):
+        check(_is_by_coherence(options), f"--{name} goes with {_coherence_option(options)}")
     _check_target(options.output, options.file, ".csv", ".graphml")
     _check_target(options.plot, options.file, ".png", ".pdf", ".svg")
 
@@ -53,7 +66,22 @@ def _check_target(path: Path | None, source: Path, *suffixes: str) -> None:
         check(not is_source, f"{path} is the input, and would be lost")
 
 
+def _is_by_coherence(options: Namespace) -> bool:
+    return "coherence" in (options.kind, getattr(options, "rule", None))
+
+
+def _coherence_option(options: Namespace) -> str:
+    return "--kind coherence" if options.command == "curvature" else "--rule coherence"
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def _measured(network: Network, options: Namespace) -> Network:
+    if _is_by_coherence(options):
+        settings = _given(leak=options.leak, method=options.method)
+        return network.with_coherence(**settings, progress=not options.quiet)
     if options.kind == "ricci":
         alpha = getattr(options, "alpha", None)
         return network.with_ricci_curvature(alpha, progress=not options.quiet)
@@ -61,13 +89,12 @@ def _measured(network: Network, options: Namespace) -> Network:
 
 
 def _flowed(network: Network, options: Namespace) -> Network:
-    def given(**values: Any) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if value is not None}
-
     if options.kind == "resistance":
-        settings = {"n_iter": 5} | given(n_iter=options.steps, eta=options.eta)
+        settings = {} if _is_by_coherence(options) else {"n_iter": _STEPS_BY_CURVATURE}
+        settings |= _given(n_iter=options.steps, eta=options.eta, rule=options.rule)
+        settings |= _given(leak=options.leak, method=options.method)
         return network.with_resistance_flow(**settings, progress=not options.quiet)
-    settings = given(max_iter=options.steps, tol=options.tol)
+    settings = _given(max_iter=options.steps, tol=options.tol)
     return network.with_ricci_flow(**settings, progress=not options.quiet)
 
 
@@ -88,7 +115,11 @@ def _plot(given: Network, result: Network, options: Namespace) -> None:
 
     from rcf_torch import plots
 
-    name = f"{options.kind}_curvature"
+    draw_edges: Callable[..., Any]
+    if _is_by_coherence(options):
+        name, label, draw_edges = "coherence", "coherence", plots.coherence
+    else:
+        name, label, draw_edges = f"{options.kind}_curvature", "curvature", plots.graph
     panels = 1 if options.command != "flow" else 2 if result.history is None else 3
     figure = Figure(figsize=(6.5 * panels, 5.5), layout="constrained")
     first, *others = figure.subplots(1, panels, squeeze=False)[0]
@@ -96,10 +127,10 @@ def _plot(given: Network, result: Network, options: Namespace) -> None:
         plots.communities(result.edge_index, result.node_values["community"], axes=first)
     else:
         before = (_measured(given, options) if others else result).edge_values[name]
-        plots.graph(given.edge_index, before, axes=first)
+        draw_edges(given.edge_index, before, axes=first)
     if others:
         result = result if name in result.edge_values else _measured(result, options)
-        plots.before_and_after(before, result.edge_values[name], axes=others[0])
+        plots.before_and_after(before, result.edge_values[name], label=label, axes=others[0])
         if result.history is not None:
             plots.convergence(result.history, axes=others[1])
     with atomically(options.plot) as partial:

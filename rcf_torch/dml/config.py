@@ -6,10 +6,12 @@ from operator import attrgetter
 from typing import Any
 
 from rcf_torch._runtime.errors import check, check_choice
+from rcf_torch.training.flow import FlowKeys
 
 VARIANTS = ("plain", "static", "flow", "flow+loss")
 PROTOCOLS = ("inductive", "transductive", "batch-mixing")
 _USUAL_BATCH_SIZE = 40
+_LAYER_STEPS = 3  # under either rule
 
 
 @dataclass
@@ -40,25 +42,21 @@ class Model:
 
 
 @dataclass
-class Layer:
+class Layer(FlowKeys):
     """The defaults won the search of benchmarks/metric_learning.py."""
 
     after: str = "backbone"  # or backbone.<submodule>, or head
     k: int = 3
-    n_iter: int = 3
-    eta: float = 0.2
     lam: float = 0.1
     across_ranks: bool = False
 
 
 @dataclass
-class Curvature:
+class Curvature(FlowKeys):
     weight: float = 10.0
     graph: str = "embeddings"  # or layer: the graph that the layer built
     target: float | None = None
     k: int = 10
-    n_iter: int = 1
-    eta: float = 0.2
 
 
 @dataclass
@@ -131,6 +129,8 @@ class Config:
         check_choice("data.split_rule", self.data.split_rule, ("auto", "0.2.0"))
         check(0 < self.data.least_crop_area <= 1, "data.least_crop_area must be in (0, 1]")
         self._check_ranges()
+        self.layer = self.layer.completed("layer", _LAYER_STEPS)
+        self.curvature = self.curvature.completed("curvature")
         size, per_class = self._chosen_batch_shape()
         if size is not None:
             ranks = self.hardware.devices * self.hardware.nodes

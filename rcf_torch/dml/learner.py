@@ -59,7 +59,7 @@ class Learner(lightning.LightningModule):
         )
         curvature = config.curvature
         self.curvature = CurvatureLoss(
-            curvature.k, curvature.n_iter, curvature.eta, curvature.target
+            curvature.k, target=curvature.target, **curvature.flow_options()
         )
         self.train_images, self.validation_images, self.test_images = (
             Images(split, self.network.backbone, config.data) for split in splits

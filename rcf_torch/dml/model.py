@@ -50,13 +50,15 @@ def build(config: Config, pretrained: bool = True, mix_in_eval: bool = False) ->
     """The variant's network. `mix_in_eval` gives even the plain one a layer, for batch mixing."""
     wanted = pretrained and config.model.pretrained
     model = Embedder(dataclasses.replace(config.model, pretrained=wanted), config.data.image_size)
-    options = dataclasses.asdict(config.layer)
-    options["across_ranks"] &= config.layer.after.startswith("backbone")
+    layer = config.layer
+    across_ranks = layer.across_ranks and layer.after.startswith("backbone")
+    options = layer.flow_options()
+    options.update(k=layer.k, lam=layer.lam, across_ranks=across_ranks)
     if config.variant == "static":
         options["n_iter"] = 0
     if config.variant != "plain" or mix_in_eval:
         try:
-            insert_flow_layer(model, mix_in_eval=mix_in_eval, **options)
+            insert_flow_layer(model, layer.after, mix_in_eval=mix_in_eval, **options)
         except ValueError as error:
             raise UserError(f"layer: {error}") from error
     return model

@@ -14,6 +14,7 @@ _FOR_TESTING = (
     *("evaluation.k", "evaluation.lam"),
 )
 _FOR_FURTHER_STEPS = "optimizer", "hardware", "evaluation.every"
+_OF_A_FLOW = "rule", "n_iter", "eta", "leak"
 
 
 def unused(config: Config) -> dict[str, str]:
@@ -26,6 +27,11 @@ def unused(config: Config) -> dict[str, str]:
     variant, protocols = config.variant, config.evaluation.protocols
     if config.data.name == "digits" and config.data.root:
         add("data.name is digits; set data.name=folder to read it", "data.root")
+    for name, flow in ("layer", config.layer), ("curvature", config.curvature):
+        if flow.n_iter == 0:
+            add(f"{name}.n_iter is 0", f"{name}.rule", f"{name}.eta", f"{name}.leak")
+        elif flow.rule != "coherence":
+            add(f"it goes with {name}.rule=coherence", f"{name}.leak")
     if variant == "plain" and "batch-mixing" not in protocols:
         add("the plain variant has no layer", "layer")
         if config.batch.plain_size:
@@ -35,15 +41,11 @@ def unused(config: Config) -> dict[str, str]:
     if variant != "plain":
         add("only the plain variant takes it", "batch.plain_size", "batch.plain_per_class")
     if variant == "static":
-        add("the static variant has no flow", "layer.n_iter", "layer.eta")
-    elif config.layer.n_iter == 0:
-        add("layer.n_iter is 0", "layer.eta")
+        add("the static variant has no flow", *(f"layer.{key}" for key in _OF_A_FLOW))
     if variant != "flow+loss":
         add("only the variant flow+loss has a curvature loss", "curvature")
     elif config.curvature.graph == "layer":
-        add("curvature.graph is layer", "curvature.k", "curvature.n_iter", "curvature.eta")
-    elif config.curvature.n_iter == 0:
-        add("curvature.n_iter is 0", "curvature.eta")
+        add("curvature.graph is layer", "curvature.k", *(f"curvature.{key}" for key in _OF_A_FLOW))
     if not config.optimizer.milestones:
         add("there are no optimizer.milestones", "optimizer.decay")
     if "transductive" not in protocols:

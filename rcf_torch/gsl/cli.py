@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rcf_torch.commands.advice import suggesting_sketch
 from rcf_torch.gsl import datasets, run, settings
 from rcf_torch.gsl.config import VARIANTS, Config
 from rcf_torch.training import command, runs
@@ -21,7 +22,8 @@ def main(arguments: Sequence[str] | None = None, prog: str | None = None) -> Non
         "overrides", nargs="*", metavar="key=value", help="such as data.path=my.csv"
     )
     options = parser.parse_intermixed_args(arguments)
-    with command.plain_messages(parser):
+    without_a_factor = "variant=flow flow.rule=coherence flow.method=sketch"
+    with command.plain_messages(parser), suggesting_sketch(without_a_factor):
         print(_report(_run(options)))
 
 

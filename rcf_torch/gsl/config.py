@@ -1,8 +1,10 @@
 """The settings of a structure-learning run, with their defaults."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from rcf_torch._runtime.errors import check, check_choice
+from rcf_torch.training.flow import FlowKeys
 
 VARIANTS = ("mlp", "knn-gcn", "slaps", "flow", "flow+loss")
 # The sets that come with scikit-learn, and its loader of each.
@@ -34,11 +36,14 @@ class Graph:
 
 
 @dataclass
-class Flow:
-    n_iter: int = 1
-    eta: float = 0.2
+class Flow(FlowKeys):
+    method: str = "exact"  # for the coherence rule; or sketch, auto
     loss_weight: float = 1.0
     target: float | None = None
+
+    def flow_options(self) -> dict[str, Any]:
+        options = super().flow_options()
+        return options | ({"method": self.method} if self.rule == "coherence" else {})
 
 
 @dataclass
@@ -103,7 +108,8 @@ class Config:
             "denoiser.ratio": denoiser.ratio,
         }
         for key, value in positive.items():
-            check(value > 0, f"{key} must be positive, not {value}")
+            check(value is None or value > 0, f"{key} must be positive, not {value}")
+        self.flow = self.flow.completed("flow")
         amounts = {
             "seed": self.seed,
             "classifier.weight_decay": classifier.weight_decay,

@@ -42,7 +42,7 @@ def build(config: Config, x: Tensor, classes: int) -> SLAPS:
     denoiser = Denoiser(network, second.ratio, second.zeros, bool(((x == 0) | (x == 1)).all()))
     graph = LearnedGraph(
         _generator(config, x),
-        None if config.variant == "slaps" else ResistanceFlow(config.flow.n_iter, config.flow.eta),
+        None if config.variant == "slaps" else ResistanceFlow(**config.flow.flow_options()),
         with_loss=config.variant == "flow+loss",
         target=config.flow.target,
         refresh_every=config.graph.refresh_every,

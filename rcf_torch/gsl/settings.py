@@ -28,6 +28,8 @@ def unused(config: Config) -> dict[str, str]:
         add(f"the variant {variant} has no denoiser", "denoiser", "warm_up")
     if variant not in ("flow", "flow+loss"):
         add(f"the variant {variant} has no flow", "flow")
+    if config.flow.rule != "coherence":
+        add("it goes with flow.rule=coherence", "flow.leak", "flow.method")
     if variant == "flow":
         add("only the variant flow+loss has a curvature loss", "flow.loss_weight", "flow.target")
     if config.graph.generator == "fp":

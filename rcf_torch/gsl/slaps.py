@@ -50,15 +50,21 @@ class LearnedGraph(nn.Module):
             return graph._replace(weight=weight), loss
         if self.flow is None and not self.with_loss:
             return graph, loss
-        plan = None if graph.pattern is None else Plan(graph.pattern.edges, len(x))
+        edges: Tensor | Plan | None = None if graph.pattern is None else graph.pattern.edges
+        # A plan analyses the factor, which a sketch has no use for and which may not fit.
+        if isinstance(edges, Tensor) and self._needs_factor():
+            edges = Plan(edges, len(x))
         if self.flow is not None:
-            weight = self.flow(weight) if plan is None else self.flow(plan, weight)
+            weight = self.flow(weight) if edges is None else self.flow(edges, weight)
             if self.refresh_every > 1:
                 self._factor = (weight / graph.weight).detach().nan_to_num(1)
         if self.with_loss and self.training:
             measure = partial(curvature_loss, target=self.target)
-            loss = measure(weight) if plan is None else measure(plan, weight)
+            loss = measure(weight) if edges is None else measure(edges, weight)
         return graph._replace(weight=weight), loss
+
+    def _needs_factor(self) -> bool:
+        return self.with_loss or getattr(self.flow, "method", "exact") == "exact"
 
 
 class Denoiser(nn.Module):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from rcf_torch import flow, resistance, ricci
+from rcf_torch import edge_coherence, flow, resistance, ricci
 from rcf_torch._runtime.errors import check, check_choice, notify
 from rcf_torch.graph.node_means import node_means
 
@@ -68,8 +68,16 @@ class Network:
         _check_options(options, "lly_curvature" if alpha is None else "ollivier_curvature")
         graph, options = (self.edge_index, self._lengths()), options | {"edge_weight": self.weight}
         if alpha is None:
-            return self._with_ricci(ricci.lly_curvature(*graph, **options))
-        return self._with_ricci(ricci.ollivier_curvature(*graph, alpha=alpha, **options))
+            found = ricci.lly_curvature(*graph, **options)
+        else:
+            found = ricci.ollivier_curvature(*graph, alpha=alpha, **options)
+        return self._with_node_means("ricci_curvature", found)
+
+    def with_coherence(self, **options: Any) -> Self:
+        """Adds ``coherence`` to the edges, and its mean to the nodes."""
+        _check_options(options, "coherence")
+        found = edge_coherence.coherence(self.edge_index, self._conductance(), **options)
+        return self._with_node_means("coherence", found)
 
     def with_resistance_flow(self, **options: Any) -> Self:
         """Replaces the weights, and any lengths by their reciprocals. Other values are dropped."""
@@ -86,7 +94,7 @@ class Network:
             steps, deviation = len(flowed.history.mean) - 1, flowed.history.deviation[-1]
             notify(f"the flow has not converged in {steps} steps: the deviation is {deviation:.3g}")
         result = replace(self._bare(), length=flowed.length, history=flowed.history)
-        return result._with_ricci(flowed.curvature)
+        return result._with_node_means("ricci_curvature", flowed.curvature)
 
     def with_communities(self, weight: Tensor | None = None) -> Self:
         """Adds ``community`` to the nodes, by cutting the long edges, or without lengths the weak.
@@ -151,9 +159,9 @@ class Network:
             self, edge_values=self.edge_values | edges, node_values=self.node_values | nodes
         )
 
-    def _with_ricci(self, curvature: Tensor) -> Self:
-        mean = node_means(self.edge_index, None, curvature, len(self.nodes))
-        return self._with({"ricci_curvature": curvature}, {"ricci_curvature": mean})
+    def _with_node_means(self, name: str, on_edges: Tensor) -> Self:
+        mean = node_means(self.edge_index, None, on_edges, len(self.nodes))
+        return self._with({name: on_edges}, {name: mean})
 
 
 def _check_options(options: dict[str, Any], function: str) -> None:

@@ -59,8 +59,9 @@ def refuse_unused(keys: Iterable[str], unused_by_run: Sequence[Mapping[str, str]
     """Refuse a key that no run uses. Each run maps its unused keys and sections to the reason."""
     for key in keys:
         if all(is_among(key, unused) for unused in unused_by_run):
-            reason = next(why for name, why in unused_by_run[0].items() if is_among(key, [name]))
-            raise UserError(f"{key} would have no effect: {reason}")
+            reasons = unused_by_run[0]
+            widest = min((name for name in reasons if is_among(key, [name])), key=len)
+            raise UserError(f"{key} would have no effect: {reasons[widest]}")
 
 
 def _parsed(overrides: Iterable[str]) -> DictConfig:

@@ -64,6 +64,12 @@ def edges_of(data: Data) -> Tensor:
     return edges.as_tensor() if hasattr(edges, "as_tensor") else edges
 
 
+def positions_by_graph(graph_of: Tensor) -> tuple[Tensor, ...]:
+    """For each graph that occurs in `graph_of`, the positions at which it does, in order."""
+    graphs, order = graph_of.sort(stable=True)
+    return order.split(graphs.unique_consecutive(return_counts=True)[1].tolist())
+
+
 def numbers(data: Data, name: str | None, edges: Tensor) -> Tensor:
     """One number per entry of `edges`. Attributes with the usual names may be absent, and are 1."""
     if name not in (None, *_OPTIONAL) and name not in data:

@@ -1,17 +1,20 @@
 """Building a graph, and thinning one out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
 from rcf_torch._runtime import memory
+from rcf_torch.edge_coherence import LEAK, CoherenceMethod
+from rcf_torch.flow_rules import Rule
 from rcf_torch.graph import checks, merge
 from rcf_torch.knn import Metric, dgsl_rcf
 from rcf_torch.resistance import effective_resistance
-from rcf_torch.transforms.base import Transform, edges_of, features, numbers
+from rcf_torch.transforms.base import Transform, edges_of, features, numbers, positions_by_graph
 from rcf_torch.transforms.edge_attributes import edge_keys, select_entries
 
 _CERTAIN = 1 - 1e-4  # A bridge has w R = 1 only up to rounding.
@@ -24,14 +27,20 @@ class DGSLGraph(Transform):
 
     ``points`` names their attribute: by default ``pos``, or else ``x``. Attributes of any earlier
     edges are removed; see `SparsifyByResistance` for which those are, and for ``edge_attrs``.
+    Unless ``flow_method`` is ``"exact"``, a batch is taken one graph at a time, since a sketch
+    depends on the numbering of the nodes.
     """
 
     k: int = 10
-    n_iter: int = 1
-    eta: float = 0.2
+    n_iter: int | None = None
+    eta: float | None = None
     points: str | None = None
     metric: Metric = "euclidean"
     edge_attrs: Sequence[str] | None = None
+    _: KW_ONLY
+    rule: Rule = "stable"
+    leak: float = LEAK
+    flow_method: CoherenceMethod = "exact"
 
     def forward(self, data: Data) -> Data:
         name = self.points or ("pos" if "pos" in data else "x")
@@ -44,15 +53,32 @@ class DGSLGraph(Transform):
         if "edge_index" in data:
             for key in edge_keys(data, edges_of(data).shape[1], self.edge_attrs, weight=None):
                 del data[key]
-        data.edge_index, data.edge_weight = dgsl_rcf(
+        if self.flow_method == "exact" or data.batch is None or not len(points):
+            data.edge_index, data.edge_weight = self._graph(points, data.batch)
+        else:
+            data.edge_index, data.edge_weight = self._graphs_one_by_one(points, data.batch)
+        return data
+
+    def _graph(self, points: Tensor, batch: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return dgsl_rcf(
             points,
             self.k,
             n_iter=self.n_iter,
             eta=self.eta,
-            batch=data.batch,
+            rule=self.rule,
+            leak=self.leak,
+            flow_method=self.flow_method,
+            batch=batch,
             metric=self.metric,
         )
-        return data
+
+    def _graphs_one_by_one(self, points: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
+        edges, weights = [], []
+        for nodes in positions_by_graph(batch):
+            own_edges, weight = self._graph(points[nodes])
+            edges.append(nodes[own_edges])
+            weights.append(weight)
+        return torch.cat(edges, 1), torch.cat(weights)
 
 
 @functional_transform("sparsify_by_resistance")
