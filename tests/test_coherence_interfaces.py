@@ -148,6 +148,7 @@ def test_a_factor_that_does_not_fit_names_options_that_work(
     with pytest.raises(SystemExit) as refusal:
         main(arguments.split())
     message = f"{capsys.readouterr().err}{refusal.value.code}".splitlines()
+    del refusal  # Its traceback would keep native objects alive until the interpreter exits.
     (advice,) = [line.partition("no factor with ")[2] for line in message if "no factor" in line]
     assert advice.endswith(("--method sketch", "flow.method=sketch"))
     main([*arguments.split(), *advice.split()])
