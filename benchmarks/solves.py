@@ -102,7 +102,10 @@ def pair_cells(edge_index, weight, chosen):
 def dense(device):
     header("Forward and backward", "laplacian_solve", "linalg.solve", "cholesky_solve")
     for graphs, n, columns in (256, 64, 16), (1, 30, 1), (32, 200, 4), (1, 2000, 100):
-        row(f"({graphs}, {n}, {n}), {columns} column{'s' * (columns > 1)}", *dense_cells(graphs, n, columns, device))
+        row(
+            f"({graphs}, {n}, {n}), {columns} column{'s' * (columns > 1)}",
+            *dense_cells(graphs, n, columns, device),
+        )
 
 
 def dense_cells(graphs, n, columns, device):

@@ -55,7 +55,7 @@ def test_transforms_give_the_functions_result_alone_and_in_a_batch(method, devic
     options = {"rule": "coherence", "leak": 0.1}
     reweight = transforms.ReweightByResistanceFlow(**options, method=method)
     build = transforms.DGSLGraph(k=3, **options, flow_method=method)
-    parts = [sample(n).to(device) for n in (30, 5, 300, 12)]
+    parts = [sample(n).to(device) for n in (30, 2, 300, 12)]
     batch = Batch.from_data_list(parts)
     reweighted, built = reweight(batch).to_data_list(), build(batch).to_data_list()
     for part, in_reweighted, in_built in zip(parts, reweighted, built, strict=True):

@@ -70,7 +70,7 @@ class Coherence {
 
   std::vector<T> inverse_roots(const T* root) const {
     std::vector<T> scale(nodes_);
-    std::transform(root, root + nodes_, scale.begin(), inverse_root<T>);
+    for (size_t i = 0; i < scale.size(); ++i) scale[i] = inverse_root(root[i]);
     return scale;
   }
 };

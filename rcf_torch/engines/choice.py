@@ -33,7 +33,8 @@ def choose(
     is_native = native.is_chosen(backend, x)
     # Up to here one fused dense kernel beats planning, however few the edges.
     is_small = n is not None and n <= (384 if x.is_cuda else 256)
-    if is_listed and (need == "products" or (need == "nothing" and not is_small)):
+    needs_no_factor = need == "products" or (need == "nothing" and not is_small)
+    if is_listed and needs_no_factor and n != 0:  # That engine keeps self-loops at node 0.
         return "edges"
     # A device without kernels of its own can still hand a large graph to those of the CPU.
     if is_listed and not is_small and native.is_chosen_on_cpu(backend):
