@@ -44,7 +44,7 @@ def coherence(engine: Engine, weight: Tensor, leak: float, sketch: Sketch) -> Te
     across, own = torch.zeros_like(weight), weight.new_zeros(shape)
     for first in range(0, sketch.size, _COLUMNS_AT_ONCE):
         width = min(_COLUMNS_AT_ONCE, sketch.size - first)
-        signs = _random_signs(own.detach(), width, sketch.seed * sketch.size + first)
+        signs = random_signs(own.detach(), width, sketch.seed * sketch.size + first)
         y = chebyshev.apply(series, matrix, signs)
         across, own = across + engine.dot_products(y), own + (y * y).sum(-1)
         progress.report((first + width) / sketch.size)
@@ -71,6 +71,6 @@ def _signs(like: Tensor, width: int, seed: int) -> Tensor:
     return bits.mul_(2).sub_(1).to(like.dtype).expand(*like.shape, width).contiguous()
 
 
-_random_signs = define(
+random_signs = define(
     "random_signs", _signs, lambda like, width, _: like.new_empty(*like.shape, width)
 )
