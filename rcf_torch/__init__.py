@@ -25,13 +25,14 @@ from rcf_torch.resistance import (
     effective_resistance,
     resistance_curvature,
 )
-from rcf_torch.retrieval import smooth_embeddings
+from rcf_torch.retrieval import Gallery, smooth_embeddings
 from rcf_torch.ricci import dgsl_ocf, lly_curvature, ollivier_curvature, ricci_flow
 
 __all__ = [
     "Curvature",
     "CurvatureLoss",
     "Factor",
+    "Gallery",
     "GeometricFlowLayer",
     "Network",
     "Plan",

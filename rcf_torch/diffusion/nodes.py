@@ -59,7 +59,7 @@ class Nodes:
     def extended(self, x: Tensor, name: str = "embeddings") -> Self:
         """The nodes of the given rows followed by these."""
         return self._of_scaled(
-            torch.cat([self.rows[self.node_of], self._scaled(name, x)]), self.is_cosine
+            torch.cat([self.rows[self.node_of], self.scaled(x, name)]), self.is_cosine
         )
 
     def neighbour_graph(
@@ -72,7 +72,7 @@ class Nodes:
 
     def placed(self, x: Tensor, name: str = "queries") -> Tensor:
         """New rows, prepared as `points` were."""
-        scaled = self._scaled(name, x)
+        scaled = self.scaled(x, name)
         return _unit(scaled - self.centre) if self.is_cosine else scaled
 
     def links(self, placed: Tensor, k: int, sharpness: float) -> tuple[Tensor, Tensor]:
@@ -86,7 +86,8 @@ class Nodes:
     def _keys(self) -> Keys:
         return Keys(self.points)
 
-    def _scaled(self, name: str, x: Tensor) -> Tensor:
+    def scaled(self, x: Tensor, name: str = "queries") -> Tensor:
+        """New rows, prepared as `rows` were."""
         x, width = _checked(name, x), self.rows.shape[1]
         if x.shape[1] != width:
             raise ValueError(
