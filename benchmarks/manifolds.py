@@ -1,26 +1,25 @@
-"""Table 3 of the RCF paper, its sweeps, and the estimator's speed.
+"""Table 3 of the RCF paper, the search for its settings, and the estimator's speed.
 
 RCF_IMAGES may name one more folder for the table, with a folder of images for each class.
 """
 
-import gzip
-import io
+import itertools
 import os
-import tarfile
 import warnings
 from functools import cache, partial
 from pathlib import Path
 
+import embeddings
 import inputs
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
+from scipy.sparse import eye_array
 from sklearn import datasets, manifold, metrics
 from sklearn.cluster import KMeans
 from sklearn.neighbors import kneighbors_graph
 from timing import duration, header, main, row, timed
 
-from rcf_torch.manifold import CurvatureFlowEmbedding
+from rcf_torch.manifold import CurvatureFlowEmbedding, CurvatureFlowGraph
 
 # The paper's settings for OCF (steps, η, α) and RCF (steps, η), and its NMI for LEM, OCF and RCF.
 PAPER = {
@@ -35,13 +34,24 @@ PAPER = {
 }
 SYNTHETIC, REAL = list(PAPER)[:4], list(PAPER)[4:7]
 SEEDS = range(10)
+GRIDS = {
+    "none": [{"flow": None}],
+    "coherence": [
+        {"rule": "coherence", "n_iter": steps, "eta": eta, "leak": leak}
+        for steps, eta in ((1, 0.5), (1, 1.0), (2, 1.0), (3, 1.0))
+        for leak in (0.003, 0.03)
+    ],
+    "Jaccard": [{"jaccard": power} for power in (0.25, 0.5, 1, 1.5, 2, 3, 4, 6)],
+}
 
 
-def pixels(files):
+def images_in_folders(root):
     """64 × 64 grey images, labelled by their folder."""
-    paths, images = zip(*files, strict=True)
-    small = [np.ravel(Image.open(image).convert("L").resize((64, 64))) for image in images]
-    return np.float32(small) / 255, [Path(path).parent.name for path in paths]
+    paths = [
+        p for p in sorted(root.glob("*/*.*")) if p.suffix.lower() in Image.registered_extensions()
+    ]
+    small = [np.ravel(Image.open(path).convert("L").resize((64, 64))) for path in paths]
+    return np.float32(small) / 255, [path.parent.name for path in paths]
 
 
 @cache
@@ -59,16 +69,8 @@ def points(name, seed=42):
         x, y = datasets.make_gaussian_quantiles(n_samples=1000, n_classes=4, random_state=seed)
         return np.c_[x, 3 * np.exp(-(x**2).sum(1) / 2)], y
     if name == "Images":
-        files = sorted(Path(os.environ["RCF_IMAGES"]).glob("*/*.*"))
-        return pixels((f, f) for f in files if f.suffix.lower() in Image.registered_extensions())
-    folder = inputs.data() / "vectors"
-    if name == "USPS":
-        return tuple(np.load(folder / "usps.npz")[key] for key in "Xy")
-    if name == "MNIST":
-        labels = gzip.decompress((folder / "t10k-labels-idx1-ubyte.gz").read_bytes())
-        return inputs.mnist().numpy(), np.frombuffer(labels, np.uint8, offset=8)
-    with tarfile.open(folder / "medical_mnist_6000.tar.gz") as tar:
-        return pixels((m.name, io.BytesIO(tar.extractfile(m).read())) for m in tar if m.isfile())
+        return images_in_folders(Path(os.environ["RCF_IMAGES"]))
+    return embeddings.load(name)
 
 
 def shape(name):
@@ -118,19 +120,71 @@ def report(name, method, found, plain=None):
     row(name, method, f"{nmi} ± {found[:, 0].std(ddof=1):.1f}", gain, *others)
 
 
+def embed(x, dimensions, k, jaccard=None, **options):
+    """`jaccard` takes no flow, but multiplies each weight by that power of the Jaccard index."""
+    if jaccard is None:
+        return CurvatureFlowEmbedding(dimensions, k, **options).fit_transform(x)
+    graph = CurvatureFlowGraph(k, None, **options).fit_transform(x)
+    near = graph.sign() + eye_array(len(x))  # With the node itself, no edge shares nothing.
+    shared, size = (near @ near).multiply(graph.sign()).tocoo(), near.sum(1)
+    shared.data = (shared.data / (size[shared.row] + size[shared.col] - shared.data)) ** jaccard
+    model = CurvatureFlowEmbedding(dimensions, flow=None, affinity="precomputed")
+    return model.fit_transform(graph.multiply(shared))
+
+
+def validation_cases():
+    """(points, labels, dimensions, k) by group. None of them is in the table."""
+    real = [datasets.load_digits(return_X_y=True)]
+    for name in "Caltech-101", "Banking77":
+        x, labels = embeddings.load(name)
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(labels % 7 == 1))[:1200]
+        real.append((x[rows], labels[rows]))
+    return {
+        "Synthetic": [(*points(name, seed), 2, 10) for name in SYNTHETIC for seed in (100, 101)],
+        "Real, k=10": [(*pair, 8, 10) for pair in real],
+        "Real, k=45": [(*pair, 8, 45) for pair in real],
+    }
+
+
+def search(_):
+    """Each setting is tried with half, once and twice the estimator's usual sharpness."""
+    groups = validation_cases()
+    header("Validation NMI", "Settings", "Sharpness", *groups, "Mean")
+
+    def nmi(x, labels, dimensions, k, times, options):
+        embedding = embed(x, dimensions, k, sharpness=times * np.clip(k / 10, 1, 4), **options)
+        return np.mean([scores(embedding, labels, seed)[0] for seed in range(3)])
+
+    for method, grid in GRIDS.items():
+        for options, times in itertools.product(grid, (0.5, 1, 2)):
+            means = [
+                np.mean([nmi(*case, times, options) for case in cases]) for cases in groups.values()
+            ]
+            row(method, options, f"{times}x", *(f"{v:.1f}" for v in (*means, np.mean(means))))
+
+
 def table(_):
     header("Set (published NMI)", "Flow", "NMI", "Paired gain", "ACC", "ARI", "F1")
     for name in [*SYNTHETIC, *REAL, *["Images"] * ("RCF_IMAGES" in os.environ)]:
-        (steps, eta, alpha), resistance, published = PAPER[name]
-        model = partial(CurvatureFlowEmbedding, *shape(name))
-        plain = runs(name, model(None).fit_transform)
+        (steps, eta, alpha), (paper_steps, paper_eta), published = PAPER[name]
+        dimensions, k = shape(name)
+        model = partial(embed, dimensions=dimensions, k=k)
+        plain = runs(name, partial(model, flow=None))
         report(f"{name} ({published})", "none", plain)
-        for method, flowed in {
-            "resistance, defaults": model(),
-            "resistance, paper's": model("resistance", *resistance),
-            "Ollivier, paper's": model("ollivier", steps, eta, alpha=alpha),
+        for method, options in {
+            # These two won the search.
+            "coherence": {"rule": "coherence", "n_iter": 1, "eta": 1.0},
+            "Jaccard weights": {"jaccard": 1},
+            "stable, paper's steps": {"rule": "stable", "n_iter": paper_steps, "eta": paper_eta},
+            "paper's rule": {"rule": "paper", "n_iter": paper_steps, "eta": paper_eta},
+            "Ollivier": {"flow": "ollivier", "n_iter": steps, "eta": eta, "alpha": alpha},
         }.items():
-            report("", method, runs(name, flowed.fit_transform), plain)
+            try:
+                report("", method, runs(name, partial(model, **options)), plain)
+            except ValueError as error:
+                if "makes a length non-positive" not in str(error):
+                    raise
+                row("", method, "a length turns negative", *[""] * 4)
 
 
 def linear(_, names=SYNTHETIC):
@@ -146,51 +200,6 @@ def linear(_, names=SYNTHETIC):
 
 def linear_on_real_sets(device):
     linear(device, [*REAL, *["Images"] * ("RCF_IMAGES" in os.environ)])
-
-
-def sweeps(_, names=SYNTHETIC, file="sweeps.png"):
-    """One setting at a time, from the defaults. Curves are NMI, and dashes have no flow."""
-    ranges = {"n_neighbors": range(10, 61, 5), "n_iter": range(1, 8), "eta": np.arange(1, 11) / 10}
-    figure = Figure(figsize=(11, 3.4), layout="constrained")
-    for axes, (setting, values) in zip(
-        figure.subplots(1, 3, sharey=True), ranges.items(), strict=True
-    ):
-        for colour, name in enumerate(names):
-            x, labels = points(name)
-
-            def nmi(x=x, labels=labels, name=name, **options):
-                model = CurvatureFlowEmbedding(*shape(name)).set_params(**options)
-                embedding = model.fit_transform(x)
-                return np.mean([scores(embedding, labels, seed)[0] for seed in range(3)])
-
-            axes.plot(values, [nmi(**{setting: v}) for v in values], f"C{colour}.-", label=name)
-            changed = values if setting == "n_neighbors" else values[:: len(values) - 1]
-            axes.plot(changed, [nmi(flow=None, **{setting: v}) for v in changed], f"C{colour}--")
-        axes.set(xlabel=setting)
-    figure.axes[0].set(ylabel="NMI; dashed without the flow")
-    figure.legend(handles=figure.axes[0].lines[::2], loc="outside right")
-    figure.savefig(file)
-    print(f"\nThe sweeps are in {file}.")
-
-
-def sweeps_on_real_sets(device):
-    sweeps(device, REAL, "sweeps-real.png")
-
-
-def sharpness(_):
-    """How the default was chosen, on sets for which the estimator has no figure to reach."""
-    header("NMI in 8 dimensions without a flow", *(f"sharpness={value}" for value in (1, 2, 4)))
-    digits, medical = datasets.load_digits(return_X_y=True), points("Medical MNIST")
-    for name, (x, labels), k in (
-        ("Digits", digits, 15),
-        ("Digits", digits, 45),
-        ("Medical MNIST", medical, 45),
-    ):
-        found = (
-            CurvatureFlowEmbedding(8, k, None, sharpness=v).fit_transform(x) for v in (1, 2, 4)
-        )
-        means = (np.mean([scores(e, labels, seed)[0] for seed in SEEDS]) for e in found)
-        row(f"{name}, k={k}", *(f"{mean:.1f}" for mean in means))
 
 
 def speed(_):
@@ -210,5 +219,5 @@ if __name__ == "__main__":
     main(
         __doc__,
         [recipe, table, speed],
-        [sharpness, linear, linear_on_real_sets, sweeps, sweeps_on_real_sets],
+        [search, linear, linear_on_real_sets],
     )

@@ -206,4 +206,4 @@ def test_smoothing_is_equation_13_on_the_whole_gallery(engine):
     edge_index, weight = rcf.dgsl_rcf(unit, 10)
     graph = unit.new_zeros(400, 400).index_put(tuple(edge_index), weight)
     expected = torch.nn.functional.normalize(unit + 0.5 * graph @ unit)
-    assert_close(engine(rcf.smooth_embeddings, x, lam=0.5), expected)
+    assert_close(engine(rcf.smooth_embeddings, x, lam=0.5, rule="stable"), expected)

@@ -1,17 +1,23 @@
+import pickle
+
 import networkx
 import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans, SpectralClustering
-from sklearn.datasets import make_blobs, make_circles, make_swiss_roll
+from sklearn.datasets import load_digits, make_blobs, make_circles, make_swiss_roll
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import rcf_torch as rcf
+from rcf_torch.dml import metrics
+from rcf_torch.engines.sparse import planning
 from rcf_torch.manifold import CurvatureFlowEmbedding, CurvatureFlowGraph
 
 FLOWS = ["resistance", "ollivier", None]
@@ -176,3 +182,83 @@ def test_a_handful_of_points(points, dimensions, neighbours, flow):
     assert np.isfinite(model.transform(points + 0.5)).all()
     np.testing.assert_array_equal(model.transform(points), model.embedding_)
     assert scipy.linalg.issymmetric(model.affinity_matrix_.toarray())
+
+
+@pytest.mark.parametrize(
+    ("options", "flow"),
+    [
+        ({}, {"rule": "coherence", "n_iter": 1}),
+        ({"leak": 0.2}, {"rule": "coherence", "n_iter": 1, "leak": 0.2}),
+        ({"rule": "coherence", "n_iter": 2}, {"rule": "coherence", "n_iter": 2}),
+        ({"rule": "stable"}, {"rule": "stable"}),
+        ({"n_iter": 6}, {"rule": "stable", "n_iter": 6}),
+        ({"eta": 0.7}, {"rule": "stable", "eta": 0.7}),
+    ],
+)
+def test_the_rule_follows_from_the_options(options, flow):
+    points = np.random.default_rng(0).random((80, 4))
+    plain = CurvatureFlowGraph(flow=None).fit_transform(points).toarray()
+    found = CurvatureFlowGraph(**options).fit_transform(points).toarray()
+    np.testing.assert_allclose(found, rcf.resistance_flow(torch.tensor(plain), **flow))
+
+
+def test_a_model_pickled_without_a_rule_keeps_the_stable_one():
+    points = np.random.default_rng(0).random((80, 4))
+    model = CurvatureFlowEmbedding(n_iter=1, eta=0.2).fit(points)
+    del model.rule, model.leak
+    loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(loaded.fit_transform(points), model.embedding_)
+
+
+def smoothed(points):
+    return rcf.smooth_embeddings(torch.tensor(points)).numpy()
+
+
+def test_a_sketch_ignores_the_order_of_the_rows(monkeypatch):
+    random = np.random.default_rng(0)
+    points, order = random.standard_normal((700, 8)), random.permutation(700)
+    graph = CurvatureFlowGraph(flow=None).fit_transform(points)
+    embed = CurvatureFlowEmbedding().fit_transform
+    flow = CurvatureFlowGraph(affinity="precomputed").fit_transform
+    exact = smoothed(points), embed(points), flow(graph)
+    monkeypatch.setattr(planning, "analyse_if_affordable", lambda *_: None)
+
+    for function, unsketched in zip((smoothed, embed), exact[:2], strict=True):
+        assert abs(function(points) - unsketched).max() > 1e-4
+        np.testing.assert_array_equal(function(points[order]), function(points)[order])
+    assert abs(flow(graph) - exact[2]).max() > 1e-4
+    for matrix in graph, graph.sign():
+        assert abs(flow(matrix[order][:, order]) - flow(matrix)[order][:, order]).max() < 1e-12
+
+
+def test_smoothing_by_coherence_improves_retrieval():
+    x, labels = (torch.tensor(array[:900]) for array in load_digits(return_X_y=True))
+    default, stable = (
+        metrics.measure(rcf.smooth_embeddings(x, rule=rule), labels, clustering=False)["MAP@R"]
+        for rule in (None, "stable")
+    )
+    assert default > stable
+
+
+def test_a_chain_of_light_nodes_does_not_join_heavy_clusters():
+    chain = 1e-4 ** np.r_[[0] * 9, 1, 2, 3, 4, 3, 2, 1, [0] * 9]
+    matrix = np.diag(chain, 1) + np.diag(chain, -1)
+    embedding = CurvatureFlowEmbedding(1, flow=None, affinity="precomputed").fit_transform(matrix)
+    assert embedding[:10].std() > 0.5
+    assert embedding[-10:].std() > 0.5
+
+
+@pytest.mark.parametrize("features", [2, 12])  # One for each sparse solver.
+def test_an_outlier_lands_among_its_neighbours(features):
+    points = np.random.default_rng(0).standard_normal((900, features))
+    points[0] *= 1e4
+    embedding = CurvatureFlowEmbedding().fit_transform(points)
+    assert abs(embedding[0]).max() < 2 * abs(embedding[1:]).max() < 30
+
+
+@pytest.mark.parametrize("n_iter", [3, 8, 30])
+def test_the_map_of_a_long_flow_is_finite(n_iter):
+    model = CurvatureFlowEmbedding(8, rule="coherence", n_iter=n_iter)
+    embedding = model.fit_transform(load_digits().data)
+    assert len(np.unique(embedding, axis=0)) > len(embedding) / 2
+    assert np.isfinite(embedding).all()

@@ -61,13 +61,13 @@ def ollivier_graph(n):
 
 def embedding(n):
     x = cloud(n).numpy()
-    rivals = rcf.manifold.CurvatureFlowEmbedding(), SpectralEmbedding(n_neighbors=10)
+    rivals = rcf.manifold.CurvatureFlowEmbedding(rule="stable"), SpectralEmbedding(n_neighbors=10)
     return Case(*(partial(rival.fit_transform, x) for rival in rivals))
 
 
 def graph_transformer(n):
     x = cloud(n)
-    ours = partial(rcf.manifold.CurvatureFlowGraph().fit_transform, x.numpy())
+    ours = partial(rcf.manifold.CurvatureFlowGraph(rule="stable").fit_transform, x.numpy())
     return Case(ours, partial(plain_graph, x), shared=("graph", n))
 
 
@@ -111,7 +111,7 @@ def rows():
     for name, form, ours, theirs in (
         ("knn_graph*", 1, lambda x: rcf.knn_graph(x, 10)[1], partial(plain.knn, k=10)),
         ("dgsl_rcf*", 1, lambda x: rcf.dgsl_rcf(x)[1], plain_graph),
-        ("smooth_embeddings", 1, rcf.smooth_embeddings, plain_smoothing),
+        ("smooth_embeddings", 1, partial(rcf.smooth_embeddings, rule="stable"), plain_smoothing),
         ("GeometricFlowLayer*", 10, rcf.GeometricFlowLayer(), plain.layer),
         ("insert_flow_layer*", 10, inserted, plain.layer),
         ("CurvatureLoss*", 10, rcf.CurvatureLoss(), lambda x: plain.loss(plain_graph(x))),

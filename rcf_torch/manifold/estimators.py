@@ -1,5 +1,7 @@
 """The flowed graph and its eigenmap behind scikit-learn's interface."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
@@ -9,16 +11,21 @@ from scipy.sparse import coo_array, csr_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
+from torch import Tensor
 
 from rcf_torch._runtime import native
+from rcf_torch.edge_coherence import LEAK
 from rcf_torch.engines.points.distances import on_sphere
 from rcf_torch.engines.points.keys import nearest_keys
 from rcf_torch.engines.points.local_bandwidth import gaussian, inverse_bandwidth
 from rcf_torch.engines.points.row_order import sort_rows
 from rcf_torch.flow import resistance_flow
+from rcf_torch.flow_rules import RULES, Rule
 from rcf_torch.knn import Metric, knn_graph
 from rcf_torch.manifold.eigenmap import eigenmap
+from rcf_torch.manifold.node_order import canonical_numbers
 from rcf_torch.ricci.flow import check_ollivier_flow, ollivier_flow
+from rcf_torch.rule_choice import chosen_rule
 
 Flow = Literal["resistance", "ollivier"] | None
 Affinity = Literal["nearest_neighbors", "precomputed"]
@@ -30,8 +37,10 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "flow": [StrOptions({"resistance", "ollivier"}), None],
-        "n_iter": [Interval(Integral, 0, None, closed="left")],
-        "eta": [Interval(Real, 0, None, closed="left")],
+        "n_iter": [Interval(Integral, 0, None, closed="left"), None],
+        "eta": [Interval(Real, 0, None, closed="left"), None],
+        "rule": [StrOptions(set(RULES)), None],
+        "leak": [Interval(Real, 0, None, closed="neither")],
         "alpha": [Interval(Real, 0, 1, closed="both")],
         "affinity": [StrOptions({"nearest_neighbors", "precomputed"})],
         "metric": [StrOptions({"euclidean", "cosine"})],
@@ -42,9 +51,11 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self,
         n_neighbors: int = 10,
         flow: Flow = "resistance",
-        n_iter: int = 1,
-        eta: float = 0.2,
+        n_iter: int | None = None,
+        eta: float | None = None,
         *,
+        rule: Rule | None = None,
+        leak: float = LEAK,
         alpha: float = 0.5,
         affinity: Affinity = "nearest_neighbors",
         metric: Metric = "euclidean",
@@ -52,7 +63,11 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     ) -> None:
         self.n_neighbors, self.flow, self.n_iter, self.eta = n_neighbors, flow, n_iter, eta
         self.alpha, self.affinity, self.metric = alpha, affinity, metric
-        self.sharpness = sharpness
+        self.rule, self.leak, self.sharpness = rule, leak, sharpness
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Models pickled by 0.2.0 have no rule, and were fitted with the stable one."""
+        super().__setstate__({"rule": "stable", "leak": LEAK} | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -71,11 +86,31 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             points = on_sphere(torch.tensor(points)).numpy()
         return points + 0  # A copy without -0, which has other bytes than 0.
 
+    def _checked_flow(self) -> Callable[[Tensor, Tensor], Tensor]:
+        """The flow, as a function of the edges and their weights."""
+        if self.flow is None:
+            return lambda _, weight: weight
+        n_iter = 1 if self.n_iter is None else self.n_iter
+        if self.flow == "ollivier":
+            eta = 0.2 if self.eta is None else self.eta
+            check_ollivier_flow(n_iter, eta, self.alpha)
+            return partial(ollivier_flow, n_iter=n_iter, eta=eta, alpha=self.alpha)
+        return partial(
+            resistance_flow,
+            n_iter=n_iter,
+            eta=self.eta,
+            rule=self._rule(),
+            leak=self.leak,
+            method="auto",
+        )
+
+    def _rule(self) -> Rule:
+        return chosen_rule(self.rule, self.n_iter, self.eta)
+
     def _fit_graph(self, X: Any) -> csr_array:
         """The flowed graph of the nodes. Also sets `affinity_matrix_`, that of the rows."""
         self._validate_params()
-        if self.flow == "ollivier":
-            check_ollivier_flow(self.n_iter, self.eta, self.alpha)
+        flow = self._checked_flow()
         given = self._checked(X, reset=True)
         if self.affinity == "precomputed":
             entries = coo_array(check_symmetric(given))
@@ -83,22 +118,22 @@ class _FlowedGraph(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             edge_index = torch.from_numpy(np.stack(mean.coords)).long()
             weight, self._keys = torch.from_numpy(mean.data), _fingerprints(given)
             self._node_of = self._first = np.arange(given.shape[0])
+            # A sketch's random signs go by node number. Points get theirs from being sorted.
+            may_sketch = self.flow == "resistance" and self._rule() == "coherence"
+            number = canonical_numbers(mean.tocsr()) if may_sketch else self._node_of
+            weight = flow(torch.from_numpy(number)[edge_index], weight)
         else:
             self._points, self._first, self._node_of = _distinct(given)
             edge_index, weight = knn_graph(torch.from_numpy(self._points), self.n_neighbors)
-            weight = self._sharpened(-weight.log())
+            weight = flow(edge_index, self._sharpened(-weight.log()))
         n = len(self._first)
-        if self.flow == "resistance":
-            weight = resistance_flow(edge_index, weight, n_iter=self.n_iter, eta=self.eta)
-        elif self.flow == "ollivier":
-            weight = ollivier_flow(edge_index, weight, self.n_iter, self.eta, self.alpha)
         rows, columns = edge_index.int().numpy()  # They are sorted by row.
         starts = rows.searchsorted(np.arange(n + 1, dtype=np.int32)).astype(np.int32)
         graph = csr_array((weight.double().numpy(), columns, starts), (n, n))
         self.affinity_matrix_ = self._of_rows(graph)
         return graph
 
-    def _sharpened(self, exponent: torch.Tensor) -> torch.Tensor:
+    def _sharpened(self, exponent: Tensor) -> Tensor:
         usual = min(max(self.n_neighbors / 10, 1), 4)
         return gaussian(exponent * (usual if self.sharpness is None else self.sharpness))
 
@@ -144,8 +179,12 @@ class CurvatureFlowGraph(_FlowedGraph):
     Args:
         n_neighbors: As in `knn_graph`, whose local bandwidth is used.
         flow: ``"resistance"``, ``"ollivier"``, or None for the graph as it is.
-        n_iter: The flow's steps.
-        eta: Their size; for Ollivier's flow at most 1.
+        n_iter: The flow's steps; by default one.
+        eta: Their size: by default 1 under the coherence rule, and otherwise 0.2. For Ollivier's
+            flow it is at most 1.
+        rule: That of `resistance_flow`. By default ``"coherence"``, or ``"stable"`` if ``n_iter``
+            or ``eta`` is given. Coherence is sketched where exact values would cost far more.
+        leak: That of the coherence rule.
         alpha: The laziness of Ollivier's walk.
         affinity: ``"precomputed"`` takes ``(n, n)`` similarities, dense or sparse, for points.
         metric: ``"euclidean"`` or ``"cosine"``.
@@ -203,9 +242,11 @@ class CurvatureFlowEmbedding(_FlowedGraph):
         n_components: int = 2,
         n_neighbors: int = 10,
         flow: Flow = "resistance",
-        n_iter: int = 1,
-        eta: float = 0.2,
+        n_iter: int | None = None,
+        eta: float | None = None,
         *,
+        rule: Rule | None = None,
+        leak: float = LEAK,
         alpha: float = 0.5,
         affinity: Affinity = "nearest_neighbors",
         metric: Metric = "euclidean",
@@ -217,6 +258,8 @@ class CurvatureFlowEmbedding(_FlowedGraph):
             flow,
             n_iter,
             eta,
+            rule=rule,
+            leak=leak,
             alpha=alpha,
             affinity=affinity,
             metric=metric,
