@@ -34,8 +34,10 @@ def leading_eigenvectors(walk: csr_array, constant: np.ndarray, count: int) -> n
 
 
 def _by_products(walk: csr_array, constant: np.ndarray, count: int) -> np.ndarray:
+    by_columns = walk.T  # The same symmetric matrix, which SciPy multiplies faster in this form.
+
     def lazy_walk(vector: np.ndarray) -> np.ndarray:
-        return walk @ vector + vector  # Its eigenvalues are 2 - λ, for the Laplacian's λ.
+        return by_columns @ vector + vector  # Its eigenvalues are 2 - λ, for the Laplacian's λ.
 
     values, vectors = _largest(lazy_walk, constant, count, _TOLERANCE, spare=30, maxiter=60)
     if 2 - values[-1] < 100 * _TOLERANCE:  # Nearly separate clusters, too alike to have been told.
