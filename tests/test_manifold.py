@@ -262,3 +262,10 @@ def test_the_map_of_a_long_flow_is_finite(n_iter):
     embedding = model.fit_transform(load_digits().data)
     assert len(np.unique(embedding, axis=0)) > len(embedding) / 2
     assert np.isfinite(embedding).all()
+
+
+@pytest.mark.parametrize("steps", [{"n_iter": 0}, {"n_iter": 4}, {"eta": 0.7}])
+def test_smoothing_with_steps_but_no_rule_takes_the_stable_one(steps):
+    x = torch.randn(60, 5)
+    expected = rcf.smooth_embeddings(x, rule="stable", **steps)
+    assert torch.equal(rcf.smooth_embeddings(x, **steps), expected)
