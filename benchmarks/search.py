@@ -123,7 +123,7 @@ METHODS = {
     ),
     "k-reciprocal re-ranking": (
         reciprocal,
-        grid(k1=(30, 80, 200), k2=(6, 20, 50), share=(0.05, 0.3)),
+        grid(k1=(30, 80, 160), k2=(6, 20, 50), share=(0.05, 0.3)),
     ),
     "Static graph": (control, grid(k=(4, 7, 15), alpha=ALPHAS, sharpness=(2, 5))),
     "Jaccard weights": (control, grid(k=(7, 15, 30), alpha=ALPHAS, jaccard_power=(2, 4))),

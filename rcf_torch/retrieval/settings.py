@@ -22,7 +22,7 @@ class Settings:
     seed: int
     sharpness: float = 2.0  # The power of the graph's Gaussian weights
     query_links: int = 10
-    query_sharpness: float = 4.0
+    query_sharpness: float = 8.0
     direct_share: float = 0.05  # Of a score, the part that is plain similarity
 
     def __post_init__(self) -> None:
