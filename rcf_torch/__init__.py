@@ -13,6 +13,7 @@ from rcf_torch.networks.convert import from_networkx, from_scipy
 from rcf_torch.networks.network import Network
 from rcf_torch.nn import (
     CurvatureLoss,
+    FlowLoss,
     GeometricFlowLayer,
     ResistanceFlow,
     flow_layers,
@@ -32,6 +33,7 @@ __all__ = [
     "Curvature",
     "CurvatureLoss",
     "Factor",
+    "FlowLoss",
     "GeometricFlowLayer",
     "Network",
     "Plan",
