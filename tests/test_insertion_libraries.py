@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 import torch
-from test_insertion import gradients, hooked, inserted, layer_of, mix
+from inserting import gradients, hooked, inserted, layer_of, mix
 from torch.testing import assert_close
 
 import rcf_torch as rcf
