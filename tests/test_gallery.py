@@ -1,6 +1,7 @@
 """Gallery: what it finds, what its results may not depend on, and its file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -217,3 +218,10 @@ def test_other_files_are_refused_with_the_cause(gallery, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=r"cannot read .* as a gallery"):
             rcf.Gallery.load(path)
+
+
+def test_a_gallery_of_format_1_gives_the_results_that_it_gave_when_saved():
+    helix = rcf.Gallery.load(Path(__file__).parent / "released/gallery-format-1.npz")
+    scores, found = helix.search(torch.tensor([[0.4, 0.9, 0.2]]), top=5)
+    assert found.tolist() == [[5, 24, 4, 6, 3]]
+    assert_close(scores, torch.tensor([[1.0, 1.0, 0.99755, 0.98856, 0.98607]]))
