@@ -307,6 +307,9 @@ def test_bad_input_is_named(model):
             call(np.r_[X[1:], np.full((1, 20), np.nan)])
     with pytest.raises(ValueError, match=r"has 19 features, but .* is expecting 20"):
         model.predict(X[:, 1:])
+    graph = kneighbors_graph(X, 5, mode="distance").toarray()
+    with pytest.raises(ValueError, match="pass the graph as a sparse matrix"):
+        clone(model).set_params(metric="precomputed").fit(graph, truth)
     with pytest.raises(ValueError, match="must be a square matrix"):
         model.set_params(affinity="precomputed").fit(abs(X), truth)
     with pytest.raises(ValueError, match="but not both"):

@@ -60,7 +60,7 @@ class FlowClustering(ClusterMixin, DiffusingEstimator):
         *,
         n_neighbors: int = 15,
         alpha: float = 0.99,
-        n_iter: int = 3,
+        n_iter: int = 2,
         leak: float = 0.03,
         sharpness: float = 2.0,
         n_init: int = 3,

@@ -102,10 +102,21 @@ class Distances(Affinities):
     """A graph that is given by distances: all of them, or in a sparse matrix the stored ones."""
 
     def __init__(self, X: Any, k: int, sharpness: float) -> None:
+        if not issparse(X) and _has_zeros_for_gaps(X):
+            raise ValueError(
+                "most distances are 0, also between samples that differ. If 0 stands for no edge, "
+                "pass the graph as a sparse matrix"
+            )
         super().__init__(near_pairs.graph_weights(near_pairs.nearest(X, k), sharpness))
 
     def links(self, X: Any) -> csr_array:
         return super().links(near_pairs.link_weights(near_pairs.nearest(X, LINKS), LINK_SHARPNESS))
+
+
+def _has_zeros_for_gaps(distances: np.ndarray) -> bool:
+    """Samples that are truly 0 apart have their zeros in the same places."""
+    is_zero = distances == 0
+    return bool(is_zero.mean() > 0.5 and (is_zero != is_zero[is_zero.argmax(1)]).any())
 
 
 def _as_tensor(X: Any) -> torch.Tensor:
