@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rcf_torch import flow_rules
 from rcf_torch._runtime import precision, ranks
-from rcf_torch._runtime.torch_private import never_compiled
+from rcf_torch._runtime.torch_private import ReplicatedModule, never_compiled
 from rcf_torch.edge_coherence import LEAK
 from rcf_torch.engines import choice
 from rcf_torch.flow import FlowSettings
@@ -16,20 +16,20 @@ from rcf_torch.nn.row_memory import RowMemory
 from rcf_torch.nn.teacher import Teacher, unit
 
 
-class FlowLoss(nn.Module):
+class FlowLoss(ReplicatedModule):
     """Pull together the embeddings that the flowed graph of earlier batches holds together.
 
-    ``-Σ t_ij log softmax_j(cos(x_i, x_j) / temperature)`` over the pairs of the batch. The targets
+    ``-Σ_j t_ij log softmax_j(cos(x_i, x_j) / temperature)``, averaged over the rows i. The targets
     t come from a teacher: the k-NN graph of the latest rows, after the coherence flow. Each row of
     the batch links to its nearest rows there, and t_ij says how much the walks from i and from j
-    overlap. The targets are scaled down to sum 1.
+    overlap. A row's targets are scaled down to sum 1.
 
     Args:
         k: Neighbours of each remembered row.
-        n_iter: Flow steps, with ``eta`` and ``leak`` as in `resistance_flow`. 0 is the static graph.
+        n_iter: Flow steps; 0 is the static graph. With ``eta`` and ``leak``, see `resistance_flow`.
         alpha: A walk lasts about ``1 / (1 - alpha)`` steps.
         temperature: Of the softmax.
-        memory_size: How many rows are remembered.
+        memory_size: How many rows are remembered. A smaller data set fills it with copies.
         refresh_every: The calls after which the teacher is built anew from the memory.
         across_ranks: In training under ``torch.distributed``, take the rows of all ranks, which
             must have equally many, as one batch, and pass the gradients back to them.
@@ -48,13 +48,13 @@ class FlowLoss(nn.Module):
 
     def __init__(
         self,
-        k: int = 10,
+        k: int = 7,
         n_iter: int = 3,
         *,
         eta: float = 1.0,
         leak: float = LEAK,
         alpha: float = 0.97,
-        temperature: float = 0.2,
+        temperature: float = 0.15,
         memory_size: int = 2048,
         refresh_every: int = 32,
         across_ranks: bool = False,
@@ -84,18 +84,23 @@ class FlowLoss(nn.Module):
         ref_emb: Tensor | None = None,
         ref_labels: Tensor | None = None,
     ) -> Tensor:
-        with precision.without_autocast(embeddings):
-            rows = self._unit_rows("embeddings", embeddings)
-            is_alone = ref_emb is None or ref_emb is embeddings
-            others = rows if is_alone else self._unit_rows("ref_emb", ref_emb).to(rows)
-            target = self._target(rows, None if is_alone else others)
-            logits = rows @ others.mT / self.temperature
-            if is_alone:  # Not -inf, which would make 0 · log 0 a NaN.
-                is_self = torch.eye(len(rows), dtype=torch.bool, device=rows.device)
-                logits = logits.masked_fill(is_self, torch.finfo(logits.dtype).min / 2)
-                target = target.masked_fill(is_self, 0)
-            # Where the teacher joins no pair, what is left is noise, and must not be scaled up.
-            return -(target * logits.log_softmax(1)).sum() / target.sum().clamp(min=1)
+        rows, others = self._unit_rows("embeddings", embeddings, self.memory.width), None
+        if ref_emb is not None and ref_emb is not embeddings:
+            others = self._unit_rows("ref_emb", ref_emb, rows.shape[1]).to(rows)
+        if not len(rows):
+            return rows.sum()
+        with precision.without_autocast(rows):
+            target = self._target(rows, others)
+            logits = rows @ (rows if others is None else others).mT / self.temperature
+        if others is None:
+            is_self = torch.eye(len(rows), dtype=torch.bool, device=rows.device)
+            # Not -inf, which would make 0 · log 0 a NaN.
+            logits = logits.masked_fill(is_self, torch.finfo(logits.dtype).min / 2)
+            target = target.masked_fill(is_self, 0)
+        # Where the teacher gives a row no partner, what is left is noise, and is not scaled up.
+        target = target / target.sum(1, keepdim=True).clamp(min=1)
+        loss = -(target * logits.log_softmax(1)).sum(1).mean()
+        return loss + (rows.detach() * 0).sum()  # A lone row may be non-finite too.
 
     def forget(self) -> None:
         """Empty the memory, as before training another network or on other data."""
@@ -107,18 +112,24 @@ class FlowLoss(nn.Module):
         engine = choice.for_matrices(weight, len(weight), "auto")
         return flow_rules.flow(engine, weight, flow.for_engines(weight.dtype))
 
-    def _unit_rows(self, name: str, x: Tensor) -> Tensor:
+    def _unit_rows(self, name: str, x: Tensor, width: int | None) -> Tensor:
         checks.points(name, x)
+        if x.shape[1] == 0:
+            raise ValueError(f"{name} needs at least one column")
+        if width not in (None, x.shape[1]):
+            raise ValueError(
+                f"{name} must have {width} columns, as the rows before, not {x.shape[1]}. Give "
+                "each kind of embedding a FlowLoss of its own, or call forget() to start anew"
+            )
         rows = unit(precision.at_least_float32(x))
         return ranks.gather(rows) if self.across_ranks and self.training else rows
 
     @never_compiled
     def _target(self, rows: Tensor, others: Tensor | None) -> Tensor:
-        teacher = self._teacher(_finite(rows))
-        placed = teacher.place(_finite(rows))
-        return placed @ (placed if others is None else teacher.place(_finite(others))).mT
+        rows, others = _finite(rows), None if others is None else _finite(others)
+        return self._memory_for(rows).overlaps(rows, others)
 
-    def _teacher(self, rows: Tensor) -> Teacher:
+    def _memory_for(self, rows: Tensor) -> RowMemory:
         """In training, the memory first takes these rows."""
         memory, is_learning = self.memory.to(rows), self.training and torch.is_grad_enabled()
         if is_learning or not len(memory.rows):
@@ -128,7 +139,13 @@ class FlowLoss(nn.Module):
                 memory = memory._replace(teacher=teacher, age=0)
         if is_learning:
             self.memory = memory
-        return memory.teacher
+        return memory
+
+    def _detach_replica(self) -> None:
+        raise RuntimeError(
+            "DataParallel discards what its replicas remember. Call FlowLoss on the gathered "
+            "output, or use DistributedDataParallel"
+        )
 
     def extra_repr(self) -> str:
         return (
