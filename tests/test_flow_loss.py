@@ -1,4 +1,5 @@
 import copy
+import gc
 import io
 import math
 import pickle
@@ -292,12 +293,16 @@ def train(rank=0, ranks=1):
 
 
 def train_one_rank(rank, folder):
+    """Whatever still holds the group at the end keeps its threads, which can abort the exit."""
+    torch.save(train(), folder / f"alone{rank}")  # First, as its lazy imports would hold the group.
     store = torch.distributed.FileStore(str(folder / "store"), 2)
     torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
     torch.save(train(rank, 2), folder / str(rank))
+    gc.collect()
     torch.distributed.destroy_process_group()
 
 
 def test_two_ranks_learn_and_remember_as_one(tmp_path):
     torch.multiprocessing.spawn(train_one_rank, (tmp_path,), nprocs=2)
-    assert_close([torch.load(tmp_path / rank) for rank in "01"], [train()] * 2)
+    for rank in "01":
+        assert_close(torch.load(tmp_path / rank), torch.load(tmp_path / f"alone{rank}"))
