@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from rcf_torch import flow_rules
-from rcf_torch._runtime import native
+from rcf_torch._runtime import native, precision
 from rcf_torch._runtime.native import Backend
+from rcf_torch._runtime.operator import needs_tape
 from rcf_torch._runtime.progress import shown
 from rcf_torch.edge_coherence import (
     LEAK,
@@ -24,6 +25,7 @@ from rcf_torch.graph import Graph, Plan, checks, read
 
 # The least share of its component's largest weight that the coherence rule leaves an edge.
 _FLOOR, _FLOAT64_FLOOR = 1e-24, 1e-120
+_FLOAT32_SPAN_FOR_GRADIENT = 1e3
 
 
 def resistance_flow(
@@ -134,6 +136,8 @@ def flowed(given: Graph, settings: FlowSettings) -> Tensor:
     if settings.rule == "coherence":
         sketch = sketch_for(given, settings.method, settings.sketch_size, settings.seed)
     options, before = settings.for_engines(given.dtype, sketch), given.weight(rule.float32_span)
+    if settings.rule == "coherence" and _gradient_needs_float64(given, before):
+        before = before.double()
     after = flow_rules.flow(given.engine, before, options)
     if _stays_in_range(given, rule.reach(options)):
         return after
@@ -141,6 +145,12 @@ def flowed(given: Graph, settings: FlowSettings) -> Tensor:
         after = torch.where(before > 0, after.clamp(min=torch.finfo(given.dtype).tiny), after)
     _check_range(given, before, after, options)
     return after
+
+
+def _gradient_needs_float64(given: Graph, weight: Tensor) -> bool:
+    """Keeping the geometric mean puts two terms in 1 / w into each gradient, and they cancel."""
+    is_narrow = precision.fits_float32(given.smallest, given.largest, _FLOAT32_SPAN_FOR_GRADIENT)
+    return not is_narrow and needs_tape(weight) and not weight.is_mps
 
 
 def _stays_in_range(given: Graph, reach: float) -> bool:

@@ -308,3 +308,27 @@ def test_the_sketch_and_the_iterative_solve_compile(engine, n):
 def test_bad_options_are_named(function, options, message):
     with pytest.raises(ValueError, match=message):
         function(graphs.path(3), **options)
+
+
+def test_a_faint_edge_has_a_right_gradient_in_float32(engine):
+    weight = torch.rand(20, 20, dtype=torch.float64).triu(1)
+    weight[0, 1] = 1e-9
+
+    def gradient(weight):
+        weight = (weight + weight.T).requires_grad_()
+        flowed = engine(rcf.resistance_flow, weight, rule="coherence")
+        return torch.autograd.grad(flowed.square().sum(), weight)[0].double()
+
+    torch.testing.assert_close(gradient(weight.float()), gradient(weight), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n", [12, 300])
+def test_torch_func_agrees_with_autograd_on_a_list(engine, n):
+    edge_index, weight = rcf.knn_graph(torch.randn(n, 2, dtype=torch.float64), 4)
+    plan = rcf.Plan(edge_index)
+
+    def score(weight):
+        return rcf.coherence(plan, weight, backend=engine.backend).square().sum()
+
+    expected = torch.autograd.functional.jacobian(score, weight)
+    torch.testing.assert_close(torch.func.grad(score)(weight), expected)

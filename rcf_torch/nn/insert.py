@@ -49,7 +49,7 @@ def insert_flow_layer(
 
     >>> model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 2))
     >>> insert_flow_layer(model, after="1", k=5)[1]
-    ReLU() -> GeometricFlowLayer(k=5, n_iter=3, eta=0.8, lam=0.1, mix_in_eval=False)
+    ReLU() -> GeometricFlowLayer(k=5, n_iter=3, eta=0.8, lam=0.1, mix_in_eval=False, rule='stable')
     """
     if batch_dim is not None:
         checks.count("batch_dim", batch_dim, least=0)

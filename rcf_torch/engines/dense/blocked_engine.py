@@ -74,8 +74,8 @@ class TwinEngine(BlockedEngine):
         planes = symmetric_part(weight).masked_fill(apart, 0)[None]
         return blocked.resistance(planes, self.sweeps)[0][0].masked_fill(apart, torch.inf)
 
-    def traceable_coherence(self, weight: Tensor, leak: float) -> Tensor:
-        return coherence.from_green(self, self.green, weight, leak)[0]
+    def traceable_coherence(self, weight: Tensor, leak: float) -> tuple[Tensor, Tensor]:
+        return coherence.from_green(self, self.green, weight, leak)
 
 
 BLOCKED, TWIN = BlockedEngine(), TwinEngine()

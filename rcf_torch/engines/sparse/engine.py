@@ -106,9 +106,12 @@ def _resistance_twin(weight: Tensor, ends: Tensor, plan: Tensor, n: int) -> Tens
     return engine.from_matrix(TWIN.traceable_resistance(engine.as_matrix(weight)))
 
 
-def _coherence_twin(weight: Tensor, ends: Tensor, plan: Tensor, n: int, leak: float) -> Tensor:
+def _coherence_twin(
+    weight: Tensor, ends: Tensor, plan: Tensor, n: int, leak: float
+) -> tuple[Tensor, Tensor]:
     engine = SparseEngine(ends, n, plan)
-    return engine.from_matrix(TWIN.traceable_coherence(engine.as_matrix(weight), leak))
+    coherence, root = TWIN.traceable_coherence(engine.as_matrix(weight), leak)
+    return engine.from_matrix(coherence), root
 
 
 def _stable_step_twin(
