@@ -73,6 +73,7 @@ SETS = {
     "Medical MNIST": medical,
     "20News": lambda: arrays("20news10.npz"),
 }
+TUNING, HELD_OUT = ("Caltech-101", "USPS", "20News"), ("Banking77", "MNIST", "Medical MNIST")
 
 
 @cache

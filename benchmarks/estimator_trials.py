@@ -9,13 +9,12 @@ import numpy as np
 import scipy.sparse
 import torch
 from edge_scores import jaccard
+from embeddings import HELD_OUT, TUNING
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from rcf_torch.manifold import sample_graphs
 
-TUNING = "Caltech-101", "USPS", "20News"
-HELD_OUT = "Banking77", "MNIST", "Medical MNIST"
 COLUMNS = *(f"{name} (tuning)" for name in TUNING), *HELD_OUT, "Held-out mean"
 SEEDS = range(3)
 MOST_NEIGHBOURS = 50

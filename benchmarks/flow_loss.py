@@ -8,13 +8,13 @@ import embeddings
 import numpy as np
 import torch
 from edge_scores import jaccard
+from embeddings import HELD_OUT, TUNING
 from timing import duration, header, main, row
 from torch import nn
 
 import rcf_torch as rcf
 from rcf_torch.dml import metrics
 
-TUNING, HELD_OUT = ("Caltech-101", "USPS", "20News"), ("Banking77", "MNIST", "Medical MNIST")
 SEEDS, STEPS, BATCH, LEARNING_RATE, MOST_COLUMNS = range(3), 150, 256, 1e-3, 512
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 import torch
 from edge_scores import jaccard
+from embeddings import HELD_OUT, TUNING
 from timing import duration, header, main, once, peak_memory, race, row
 from torch.nn.functional import normalize
 
@@ -18,7 +19,6 @@ from rcf_torch.diffusion import Diffusion, Nodes
 from rcf_torch.retrieval.settings import Settings
 from rcf_torch.retrieval.walk_index import WalkIndex
 
-TUNING, HELD_OUT = ("Caltech-101", "USPS", "20News"), ("Banking77", "MNIST", "Medical MNIST")
 QUERIES, SEEDS = 500, range(3)
 
 
