@@ -54,7 +54,8 @@ def coherence(
 
     Differentiable in the weights; the sketch only once. Exact values have a small relative error
     whatever the weights, and cost and fail as `effective_resistance` does. The sketch takes about
-    ``3 / √leak`` sparse products with ``sketch_size`` columns.
+    ``3 / √leak`` sparse products with ``sketch_size`` columns. A lone node's coherences grow as the
+    root of its first weight, so the gradient at its zero weights is finite but means nothing.
 
     >>> import torch
     >>> two_triangles = torch.tensor([[0, 1, 2, 2, 3, 4, 5], [1, 2, 0, 3, 4, 5, 3]])

@@ -95,7 +95,11 @@ def test_func_transforms(engine, name):
 
     expected = torch.stack([torch.autograd.functional.jacobian(score, w) for w in weights])
     assert_close(torch.vmap(score)(weights), torch.stack([score(w) for w in weights]))
-    assert_close(torch.vmap(torch.func.grad(score))(weights), expected)
+    found = torch.vmap(torch.func.grad(score))(weights)
+    if name == "coherence":  # It has no derivative in the first edge of a lone node.
+        is_lone = ~weights.any(-1)
+        found = torch.where(is_lone[:, :, None] | is_lone[:, None], expected, found)
+    assert_close(found, expected)
 
 
 def test_vectorised_jacobian(engine):
