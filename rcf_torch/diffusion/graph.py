@@ -10,8 +10,14 @@ from rcf_torch.engines.iterative import chebyshev, sketch
 from rcf_torch.flow import resistance_flow
 from rcf_torch.graph import read
 
+MOST_ALPHA = 0.9999
 _POLYNOMIAL_ERROR = 3e-3
 _COLUMNS_AT_ONCE = 64
+
+
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha <= MOST_ALPHA:
+        raise ValueError(f"alpha must be above 0 and at most {MOST_ALPHA}, not {alpha}")
 
 
 class Diffusion:
@@ -27,7 +33,6 @@ class Diffusion:
         n: int,
         *,
         n_iter: int,
-        eta: float = 1.0,
         leak: float = LEAK,
         seed: int = 0,
     ) -> None:
@@ -37,7 +42,6 @@ class Diffusion:
             weight.float(),
             rule="coherence",
             n_iter=n_iter,
-            eta=eta,
             leak=leak,
             method="auto",
             seed=seed,
@@ -50,8 +54,7 @@ class Diffusion:
 
     def apply(self, columns: Tensor, alpha: float, error: float = _POLYNOMIAL_ERROR) -> Tensor:
         """``G @ columns`` in float32, to this error relative to the length of each column."""
-        if not 0 < alpha <= 0.9999:
-            raise ValueError(f"alpha must be above 0 and at most 0.9999, not {alpha}")
+        check_alpha(alpha)
         degree = chebyshev.degree_for(1 / alpha - 1, error)
         series = chebyshev.coefficients(lambda s: (1 - alpha) / (1 - alpha * s), degree)
         result = self.degree.new_empty(columns.shape)

@@ -32,7 +32,7 @@ class Nodes:
         self.rows, self.node_of, self.is_cosine = rows, node_of, is_cosine
         # Two rows would become opposite, and one would vanish.
         self.centre = rows.mean(0) if is_cosine and len(rows) > 2 else rows.new_zeros(rows.shape[1])
-        self.points = _unit(rows - self.centre) if is_cosine else rows
+        self.points = self.centred(rows)
 
     @classmethod
     def of(cls, x: Tensor, metric: NodeMetric = "auto", name: str = "embeddings") -> Self:
@@ -44,7 +44,7 @@ class Nodes:
             raise ValueError(f"{name} needs at least one row and one column, not {tuple(x.shape)}")
         is_coordinates = x.shape[1] <= _MOST_DIMENSIONS_OF_COORDINATES
         is_cosine = metric == "cosine" or (metric == "auto" and not is_coordinates)
-        return cls._of_scaled(_unit(x) if is_cosine else x, is_cosine)
+        return cls._of_scaled(unit(x) if is_cosine else x, is_cosine)
 
     @classmethod
     def _of_scaled(cls, x: Tensor, is_cosine: bool) -> Self:
@@ -72,8 +72,10 @@ class Nodes:
 
     def placed(self, x: Tensor, name: str = "queries") -> Tensor:
         """New rows, prepared as `points` were."""
-        scaled = self.scaled(x, name)
-        return _unit(scaled - self.centre) if self.is_cosine else scaled
+        return self.centred(self.scaled(x, name))
+
+    def centred(self, scaled: Tensor) -> Tensor:
+        return unit(scaled - self.centre) if self.is_cosine else scaled
 
     def links(self, placed: Tensor, k: int, sharpness: float) -> tuple[Tensor, Tensor]:
         """Each placed row's k nearest nodes (m, k), nearest first, and weights that sum to 1."""
@@ -93,7 +95,7 @@ class Nodes:
             raise ValueError(
                 f"{name} must have {width} columns, as the rows before, not {x.shape[1]}"
             )
-        return (_unit(x) if self.is_cosine else x).to(self.rows)
+        return (unit(x) if self.is_cosine else x).to(self.rows)
 
 
 def _checked(name: str, x: Tensor) -> Tensor:
@@ -105,8 +107,8 @@ def _checked(name: str, x: Tensor) -> Tensor:
     return x
 
 
-def _unit(x: Tensor) -> Tensor:
-    """Rows of length 1, at any scale. Zeros stay zeros."""
-    tiny = torch.finfo(x.dtype).tiny
-    x = x / torch.linalg.vector_norm(x, torch.inf, 1, keepdim=True).clamp(min=tiny)
-    return x.div_(torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp(min=1))
+def unit(rows: Tensor) -> Tensor:
+    """Rows of length 1, at any scale. Zeros stay zeros, with a finite gradient."""
+    largest = rows.detach().abs().amax(1, keepdim=True)
+    rows = rows / largest.masked_fill(largest == 0, 1)
+    return rows / torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=0.5)

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from rcf_torch._runtime import progress
+from rcf_torch.diffusion import MOST_ALPHA
 from rcf_torch.manifold.diffusing import (
     DiffusingEstimator,
     SampleMetric,
@@ -50,7 +51,7 @@ class FlowClustering(ClusterMixin, DiffusingEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = DiffusingEstimator._parameter_constraints | {
         "n_clusters": [Interval(Integral, 1, None, closed="left")],
-        "alpha": [Interval(Real, 0, 0.9999, closed="right")],
+        "alpha": [Interval(Real, 0, MOST_ALPHA, closed="right")],
         "n_init": [Interval(Integral, 1, None, closed="left")],
     }
 

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from rcf_torch.diffusion import MOST_ALPHA
 from rcf_torch.manifold import spreading
 from rcf_torch.manifold.diffusing import DiffusingEstimator, SampleMetric
 from rcf_torch.manifold.estimators import Affinity
@@ -53,7 +54,7 @@ class FlowLabelSpreading(ClassifierMixin, DiffusingEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = DiffusingEstimator._parameter_constraints | {
-        "alpha": [Interval(Real, 0, 0.9999, closed="right"), StrOptions({"auto"})]
+        "alpha": [Interval(Real, 0, MOST_ALPHA, closed="right"), StrOptions({"auto"})]
     }
 
     def __init__(

@@ -8,12 +8,13 @@ from torch import Tensor
 from rcf_torch import flow_rules
 from rcf_torch._runtime import precision, ranks
 from rcf_torch._runtime.torch_private import ReplicatedModule, never_compiled
+from rcf_torch.diffusion import check_alpha, unit
 from rcf_torch.edge_coherence import LEAK
 from rcf_torch.engines import choice
 from rcf_torch.flow import FlowSettings
 from rcf_torch.graph import checks
 from rcf_torch.nn.row_memory import RowMemory
-from rcf_torch.nn.teacher import Teacher, unit
+from rcf_torch.nn.teacher import Teacher
 
 
 class FlowLoss(ReplicatedModule):
@@ -64,8 +65,7 @@ class FlowLoss(ReplicatedModule):
         checks.count("memory_size", memory_size, least=k + 1)
         checks.count("refresh_every", refresh_every, least=1)
         checks.finite("temperature", temperature, least=1e-6)
-        if not 0 < alpha <= 0.9999:
-            raise ValueError(f"alpha must be above 0 and at most 0.9999, not {alpha}")
+        check_alpha(alpha)
         flow = FlowSettings.checked("coherence", n_iter, eta, leak=leak)
         self.k, self.n_iter, self.eta, self.leak = int(k), flow.n_iter, flow.eta, flow.leak
         self.alpha, self.temperature = float(alpha), float(temperature)

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from rcf_torch.nn.teacher import Teacher, is_present, unit
+from rcf_torch.diffusion import unit
+from rcf_torch.nn.teacher import Teacher, is_present
 
 _ROWS_OF_THE_CENTRE = 256
 

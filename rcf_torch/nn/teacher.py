@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from rcf_torch._runtime import memory
+from rcf_torch.diffusion import unit
 from rcf_torch.engines import choice
 from rcf_torch.engines.points.local_bandwidth import gaussian, inverse_bandwidth
 
@@ -38,13 +39,6 @@ class Teacher(NamedTuple):
         share = gaussian(_LINK_SHARPNESS * distance * inverse_sigma[:, None] ** 2)
         share = share * distance.isfinite()
         return unit(embedding_bag(nearest, self.coordinates, mode="sum", per_sample_weights=share))
-
-
-def unit(rows: Tensor) -> Tensor:
-    """Rows of length 1, at any scale. Zeros stay zeros, with a finite gradient."""
-    largest = rows.detach().abs().amax(1, keepdim=True)
-    rows = rows / largest.masked_fill(largest == 0, 1)
-    return rows / torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp(min=0.5)
 
 
 def is_present(rows: Tensor) -> Tensor:

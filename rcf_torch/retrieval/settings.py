@@ -3,6 +3,7 @@
 import typing
 from dataclasses import dataclass
 
+from rcf_torch.diffusion import check_alpha
 from rcf_torch.engines.points.search import Method
 from rcf_torch.graph import checks
 
@@ -30,6 +31,7 @@ class Settings:
             checks.count(name, getattr(self, name), least)
             setattr(self, name, int(getattr(self, name)))
         self.leak, self.alpha = float(self.leak), float(self.alpha)
+        check_alpha(self.alpha)
         if self.dimensions > MOST_DIMENSIONS:
             raise ValueError(f"dimensions must be at most {MOST_DIMENSIONS}, not {self.dimensions}")
         if self.method not in typing.get_args(Method):

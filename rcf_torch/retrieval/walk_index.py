@@ -25,7 +25,8 @@ class WalkIndex:
 
     def locate(self, queries: Tensor) -> tuple[Tensor, Tensor]:
         """The queries' vectors, and their nearest nodes (m, 1) by the plain metric."""
-        placed = self.nodes.placed(queries)
+        scaled, rows = self.nodes.scaled(queries), self.nodes.rows
+        placed = self.nodes.centred(scaled)
         linked, weight = self.nodes.links(
             placed, self._settings.query_links, self._settings.query_sharpness
         )
@@ -34,7 +35,6 @@ class WalkIndex:
                 linked, self.coordinates, per_sample_weights=weight.float(), mode="sum"
             )
         # Centring may have changed the order of the links.
-        scaled, rows = self.nodes.scaled(queries), self.nodes.rows
         distance = torch.stack([(rows[node] - scaled).norm(dim=1) for node in linked.mT], 1)
         nearest = linked.gather(1, distance.argmin(1, keepdim=True))
         return self._joined(normalize(walks), placed), nearest
